@@ -31,13 +31,14 @@ def parse_address(address: str) -> tuple[str, int]:
 
 
 @asynccontextmanager
-async def http_api(client: Client, host: str, port: int) -> AsyncIterator[str]:
+async def http_api(client: Client, host: str, port: int, ingest: web.Application) -> AsyncIterator[str]:
     """Yields the address that it listens on."""
     application = web.Application(middlewares=[_guard])
     application[_CLIENT] = client
     application.add_routes(
         [web.get("/healthz", _health), web.get("/api/streams", _streams), web.get("/api/incidents", _incidents)]
     )
+    application.add_subapp("/ingest", ingest)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:

@@ -21,7 +21,7 @@ class Stages:
 
     @cached_property
     def experts(self) -> Experts:
-        return Experts(self.settings.screen.model_dir, self.settings.screen.threads)
+        return Experts(self.settings.screen)
 
     @cached_property
     def router(self) -> Router:

@@ -22,6 +22,10 @@ class ModelError(EarwitnessError):
     """A model cannot be loaded or behaves unlike its declaration."""
 
 
+class OrchestratorError(ModelError):
+    """The audio language model's reply was malformed, late or missing."""
+
+
 class BusError(EarwitnessError):
     """NATS cannot be reached or refused a request."""
 

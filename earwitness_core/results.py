@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
 
-from earwitness_core.vocabulary import Content, Label, State, Verdict
+from earwitness_core.vocabulary import Content, Label, State, Stem, Verdict
 
 
 class Finding(BaseModel):
@@ -14,15 +14,19 @@ class Finding(BaseModel):
     content: Content
     verdict: Verdict
     score: float
+    stem: Stem = "mixture"
 
 
 class TraceStep(BaseModel):
     tool: str
     start_s: float
     end_s: float
-    score: float
+    score: float | None
+    """Null for the separator, and for a tool that failed."""
     channel: int
     model: str
+    stem: Stem = "mixture"
+    error: str | None = None
 
 
 class Exemplar(BaseModel):
@@ -30,6 +34,30 @@ class Exemplar(BaseModel):
     content: Content
     generator: str
     similarity: float
+    exemplar_id: str | None = None
+    playable: bool = False
+
+
+class AudioRef(BaseModel):
+    """A WAV file in the evidence object store."""
+
+    stem: Stem
+    object_name: str
+    start_s: float
+    end_s: float
+    sha256: str
+
+
+class Opinion(BaseModel):
+    """What a language model made of the nearest exemplars. It is not a measurement."""
+
+    model: str
+    label: Label
+    for_real: str
+    for_fake: str
+    reconciliation: str
+    log_odds: float
+    """How far it moved the score."""
 
 
 class Alert(BaseModel):
@@ -54,6 +82,12 @@ class Alert(BaseModel):
     trace: list[TraceStep]
     exemplars: list[Exemplar]
     explanation: str
+    evidence: list[AudioRef] = []
+    allowed_voice: str | None = None
+    """The id of the exemplar, reviewed as synthetic but allowed, that this audio repeats."""
+    trajectory: str | None = None
+    """The language model's own words and calls, when one directed the investigation."""
+    opinion: Opinion | None = None
 
 
 class ContentSpan(BaseModel):
@@ -80,6 +114,27 @@ class ScanResult(BaseModel):
     exemplars: list[Exemplar]
     contents: list[ContentSpan]
     models: list[str]
+    trajectory: str | None = None
+    opinion: Opinion | None = None
+
+
+class StreamEvent(BaseModel):
+    """Something that happened to one leg of a stream. `end` is its last event, and carries its summary."""
+
+    schema_version: Literal[1] = 1
+    event: Literal["start", "gap", "dead_air", "stall", "end"]
+    stream_id: str
+    connection_id: str
+    channel: int
+    start_s: float
+    end_s: float
+    issued_at: AwareDatetime
+    metadata: dict[str, str]
+    note: str = ""
+    verdict: Verdict | None = None
+    score: float | None = None
+    analysed_s: float
+    not_analysed_s: float
 
 
 class ScanFailure(BaseModel):

@@ -9,6 +9,8 @@ CLIPS, TRACKING, ESCALATIONS, ALERTS = (
     "EARWITNESS_ALERTS",
 )
 LIVE_LEGS, PAST_LEGS, LEASES = "earwitness_legs", "earwitness_past_legs", "earwitness_leases"
+EVENTS = "EARWITNESS_EVENTS"
+EVIDENCE, BANK = "earwitness_evidence", "earwitness_bank"
 SCREEN_CONSUMER = "screen"
 
 PARTITIONS = 16
@@ -36,6 +38,10 @@ def investigations(stream_id: str) -> str:
 
 def escalations(reason: str = "*") -> str:
     return f"earwitness.escalations.{reason}"
+
+
+def events(stream_id: str = "*") -> str:
+    return f"earwitness.events.{stream_id}"
 
 
 def alerts(stream_id: str = "*") -> str:

@@ -7,8 +7,14 @@ Verdict = Literal["fake", "real", "uncertain", "no_signal"]
 State = Literal["suspected", "confirmed", "dismissed", "inconclusive"]
 Label = Literal["real", "fake"]
 Band = Literal["wide", "narrow"]
+Stem = Literal["mixture", "voice", "background"]
+Decision = Literal["real", "allowed", "fraud"]
+"""An operator's review. `allowed` is synthetic audio that the site expects, such as its own prompts."""
+Device = Literal["cpu", "cuda"]
+Orchestration = Literal["planner", "allm"]
 ChannelMode = Literal["auto", "split", "mix"]
 
 CONTENTS: tuple[Content, ...] = get_args(Content)
 VOICES: tuple[Content, ...] = ("speech", "singing")
+BACKGROUNDS: tuple[Content, ...] = ("music", "sound")
 BANDS: tuple[Band, ...] = get_args(Band)

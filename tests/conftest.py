@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -7,6 +10,10 @@ from earwitness.local_nats import local_nats
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE
 from streamer.decode import read_mono
 from tests.support import ONSET_S, write_audio
+
+# Keeps the tests, and the commands that they start, away from the user's own bank and store.
+_STATE = tempfile.TemporaryDirectory(prefix="earwitness-tests-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
+from earwitness_core.settings import ScreenSettings
 from earwitness_core.vocabulary import BANDS, CONTENTS, VOICES
 from workers.calibration import BUNDLED_MODEL_DIR, Calibration, load_calibration
 from workers.onnx_session import open_session
@@ -49,10 +50,10 @@ class Network:
 class Experts:
     """The network with its calibration."""
 
-    def __init__(self, model_dir: Path | None, threads: int) -> None:
-        self.model_dir = model_dir or BUNDLED_MODEL_DIR
+    def __init__(self, settings: ScreenSettings) -> None:
+        self.model_dir = settings.model_dir or BUNDLED_MODEL_DIR
         self.calibration = load_calibration(self.model_dir)
-        self.network = Network(self.model_dir, threads)
+        self.network = Network(self.model_dir, settings.threads)
         if self.network.name != self.calibration.model:
             raise ModelError(f"{self.model_dir}: the calibration belongs to another network, {self.calibration.model}")
 

@@ -144,7 +144,8 @@ class Examples:
         self._shard = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
         self.keep(np.ones(len(self.crops), bool))
 
-    def keep(self, wanted: NDArray[np.bool_]) -> None:
+    def keep(self, wanted: np.ndarray) -> None:
+        """Draws each crop in proportion to its entry."""
         self._cumulative = np.cumsum(self.crops["weight"] * wanted, dtype=np.float64)
 
     def batch(self, size: int, rng: Rng) -> tuple[Samples, np.ndarray]:

@@ -15,7 +15,7 @@ RECIPES = Path(__file__).with_name("recipes")
 class Member(Section):
     """One network. Members are trained apart, and the screening model averages them."""
 
-    kind: Literal["spectral", "whisper", "xlsr-aasist"]
+    kind: Literal["spectral", "whisper", "scene", "frames", "xlsr-aasist"]
     pretrained: str = ""
     """A Hugging Face id or a folder, for the kinds that start from one."""
     steps: PositiveInt

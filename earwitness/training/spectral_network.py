@@ -11,7 +11,7 @@ _WINDOW, _HOP = 512, 160
 # Up to 7.5 kHz. Above that, resamplers roll off in ways that reveal the file's history and not its author.
 _BINS = 240
 _FLOOR = 1e-5
-_WIDTH = 160
+WIDTH = 160
 
 
 class SpectralNetwork(nn.Module):
@@ -35,16 +35,21 @@ class SpectralNetwork(nn.Module):
             Residual(64),
         )
         self.sequence = nn.Sequential(
-            convolution(64 * _BINS // 16, _WIDTH, 1), Residual(_WIDTH, (1, 3)), Residual(_WIDTH, (1, 3))
+            convolution(64 * _BINS // 16, WIDTH, 1), Residual(WIDTH, (1, 3)), Residual(WIDTH, (1, 3))
         )
-        self.heads = Heads(_WIDTH, dropout=0.1)
+        self.heads = Heads(WIDTH, dropout=0.1)
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        outputs: tuple[Tensor, Tensor, Tensor] = self.heads(self.frames(clips))
+        return outputs
+
+    def frames(self, clips: Tensor) -> Tensor:
+        """Shape (clips, WIDTH, 1, time), a frame every 40 ms."""
         with torch.autocast(clips.device.type, enabled=False):
             planes = self._planes(clips)
         frames = self.image(planes).permute(0, 2, 3, 1).flatten(2)
-        outputs: tuple[Tensor, Tensor, Tensor] = self.heads(self.sequence(frames[:, None].permute(0, 3, 1, 2)))
-        return outputs
+        features: Tensor = self.sequence(frames[:, None].permute(0, 3, 1, 2))
+        return features
 
     def _planes(self, clips: Tensor) -> Tensor:
         """Shape (clips, 6, time, frequency): log power, the same less its mean, and the phase step along each axis."""

@@ -1,4 +1,4 @@
-"""`earwitness serve` and `worker`."""
+"""`earwitness serve`."""
 
 import asyncio
 from contextlib import nullcontext
@@ -7,10 +7,11 @@ import structlog
 
 from earwitness.http_api import http_api, parse_address
 from earwitness.local_nats import default_store, local_nats
-from earwitness.service import Role, on_termination, running_workers
+from earwitness.service import on_termination, running_workers
 from earwitness.stages import Stages
 from earwitness_core.bus import connect, without_credentials
 from earwitness_core.settings import Settings
+from streamer.ingest import running_ingest
 
 log = structlog.get_logger()
 
@@ -29,15 +30,8 @@ async def serve(url: str | None, address: str, settings: Settings) -> None:
         async with (
             connect(nats_url) as client,
             running_workers(client.jetstream(), Stages(settings)),
-            http_api(client, host, port) as http_url,
+            running_ingest(client, settings, host) as ingest,
+            http_api(client, host, port, ingest) as http_url,
         ):
             log.info("ready", nats=without_credentials(nats_url), http=http_url)
             await stop.wait()
-
-
-async def worker(role: Role, url: str | None, settings: Settings) -> None:
-    stop = asyncio.Event()
-    on_termination(stop.set)
-    async with connect(url) as client, running_workers(client.jetstream(), Stages(settings), [role]):
-        log.info("ready", worker=role)
-        await stop.wait()

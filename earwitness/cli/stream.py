@@ -1,11 +1,11 @@
-"""`earwitness stream` and `alerts`."""
+"""`earwitness stream`."""
 
 import asyncio
 import signal
 import threading
 from collections.abc import Iterator
 
-from earwitness import subscribe, terminal
+from earwitness import terminal
 from earwitness_core.audio import CLIP_SAMPLES, seconds
 from earwitness_core.bus import connect, ensure_layout
 from earwitness_core.errors import InputError
@@ -57,8 +57,3 @@ async def stream(
     if problems:
         terminal.show_error(f"{name}: only part was sent: {'; '.join(problems)}")
     return 3 if problems else 0
-
-
-async def alerts(url: str | None, stream_id: str | None, replay: bool, follow: bool, as_json: bool) -> None:
-    async for alert in subscribe.alerts(url, stream_id, replay, follow):
-        terminal.emit(alert, as_json)

@@ -1,0 +1,5 @@
+"""Commands for the audio language model."""
+
+from typer import Typer
+
+commands = Typer()

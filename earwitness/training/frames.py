@@ -1,0 +1,98 @@
+"""Trains the frame network on plain clips, splices, mixtures and separated stems."""
+
+from collections.abc import Callable
+from copy import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from earwitness.corpus.channels import Rng, mix, set_level
+from earwitness.training.examples import NO_EXPERT, Examples
+from earwitness.training.fit import Loss, training_device
+from earwitness.training.recipe import Member
+from earwitness_core.audio import CLIP_SAMPLES, Samples
+from earwitness_core.vocabulary import CONTENTS, VOICES
+from workers.spectrogram import analyse, power, synthesise
+
+_FRAMES, _ANY = 25, len(CONTENTS)
+_UNKNOWN = -1.0
+_STEMS_FROM = 0.5
+"""The share of the steps done before stems join, since separating costs as much as training."""
+_FADE = 160
+
+Batch = tuple[Samples, Samples]
+"""Clips, and a label for each frame and output."""
+
+
+def frames_loss(examples: Examples, member: Member, separator: Callable[[], nn.Module]) -> Loss:
+    expert = examples.crops["expert"]
+    alone, is_speech = examples.crops["content"].sum(axis=1) == 1, expert == CONTENTS.index("speech")
+    # Speech fills two thirds of the shards, but here the other experts matter as much.
+    balanced = np.where(is_speech, 0.3, 1) * (expert != NO_EXPERT)
+    plain, speech, voices, backgrounds = (
+        _keeping(examples, weights)
+        for weights in (balanced, is_speech, balanced * alone * (expert < len(VOICES)), expert >= len(VOICES))
+    )
+
+    def loss_of(model: nn.Module, step: int, rng: Rng) -> Tensor:
+        sixth = max(1, member.batch_size // 6)
+        mixtures = _mixtures(voices, backgrounds, sixth, rng)
+        batches = [mixtures, _splices(speech, sixth, rng)]
+        if step >= _STEMS_FROM * member.steps:
+            batches += _stems(separator(), *mixtures)
+        else:
+            batches.append(_mixtures(voices, backgrounds, sixth, rng))
+        batches.append(_plain(plain, (6 - len(batches)) * sixth, rng))
+        clips, labels = (
+            torch.from_numpy(np.concatenate(column)).to(training_device()) for column in zip(*batches, strict=True)
+        )
+        known = (labels != _UNKNOWN).float()
+        return binary_cross_entropy_with_logits(model(clips), labels.clamp(min=0), known / known.mean())
+
+    return loss_of
+
+
+def _keeping(examples: Examples, weights: np.ndarray) -> Examples:
+    subset = copy(examples)
+    subset.keep(weights)
+    return subset
+
+
+def _plain(examples: Examples, size: int, rng: Rng) -> Batch:
+    clips, crops = examples.batch(size, rng)
+    labels = np.full((size, _FRAMES, _ANY + 1), _UNKNOWN, np.float32)
+    labels[np.arange(size), :, crops["expert"]] = labels[..., _ANY] = crops["fake"][:, None]
+    return clips, labels
+
+
+def _splices(speech: Examples, size: int, rng: Rng) -> Batch:
+    """The two sides are drawn apart, so a quarter join real to real, and a cut says nothing about either label."""
+    (first, before), (second, after) = _plain(speech, size, rng), _plain(speech, size, rng)
+    cuts = rng.integers(3, _FRAMES - 2, (size, 1))
+    share = np.clip((np.arange(CLIP_SAMPLES) - cuts * (CLIP_SAMPLES // _FRAMES)) / _FADE + 0.5, 0, 1)
+    first, second = (np.stack([set_level(clip, rng.uniform(-30, -24)) for clip in side]) for side in (first, second))
+    clips = (first * (1 - share) + second * share).astype(np.float32)
+    return clips, np.where((np.arange(_FRAMES) >= cuts)[..., None], after, before)
+
+
+def _mixtures(voices: Examples, backgrounds: Examples, size: int, rng: Rng) -> Batch:
+    (voice, above), (background, below) = _plain(voices, size, rng), _plain(backgrounds, size, rng)
+    clips = [set_level(mix(*pair, rng.uniform(-3, 14)), -26) for pair in zip(voice, background, strict=True)]
+    return np.stack(clips), np.maximum(above, below)
+
+
+def _stems(separator: nn.Module, mixtures: Samples, labels: Samples) -> list[Batch]:
+    spectra = np.stack([analyse(clip) for clip in mixtures])
+    at_unit_level = power(spectra) / (np.square(mixtures).mean(axis=1)[:, None, None] + np.float32(1e-12))
+    with torch.no_grad():
+        masks = separator(torch.from_numpy(at_unit_level).to(training_device()))[0].cpu().numpy()
+    voices = np.stack([synthesise(spectrum, CLIP_SAMPLES) for spectrum in spectra * masks])
+    stems = []
+    for clips, others in ((voices, slice(len(VOICES), _ANY)), (mixtures - voices, slice(len(VOICES)))):
+        own = labels.copy()
+        own[..., others] = _UNKNOWN
+        own[..., _ANY] = own[..., :_ANY].max(axis=2)
+        stems.append((clips, own))
+    return stems

@@ -1,0 +1,42 @@
+"""Settings of NATS, of screening and tracking, and of logs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from earwitness_core.settings.section import Budget, Seconds, Section
+from earwitness_core.vocabulary import Device
+
+
+class NatsSettings(Section):
+    url: str | None = None
+    store_dir: Path | None = None
+    clip_retention_s: Annotated[float, Field(ge=180, le=86_400)] = 300
+    clip_store_mb: Annotated[int, Field(ge=16, le=2**24)] = 1024
+    alert_retention_days: Annotated[float, Field(ge=0.01, le=3650)] = 7
+    evidence_retention_days: Annotated[float, Field(ge=0.001, le=3650)] = 7
+    evidence_store_mb: Annotated[int, Field(ge=16, le=2**24)] = 2048
+    audio_on_disk: bool = True
+    replicas: Annotated[int, Field(ge=1, le=5)] = 1
+
+
+class ScreenSettings(Section):
+    model_dir: Path | None = None
+    threads: Annotated[int, Field(ge=1, le=256)] = 1
+    batch_size: Annotated[int, Field(ge=1, le=1024)] = 16
+    device: Device = "cpu"
+
+
+class TrackSettings(Section):
+    false_alarm_budget: Budget = 0.005
+    suspicion_budget: Budget = 0.05
+    escalations_per_minute: Annotated[float, Field(gt=0, le=60)] = 4
+    reorder_deadline_s: Seconds = 20
+    idle_deadline_s: Seconds = 30
+    investigation_deadline_s: Seconds = 120
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["text", "json"] = "text"
