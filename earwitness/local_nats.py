@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from earwitness_core.errors import BusError
+from earwitness_core.nats_access import private_server
 
 INSTALL_HINT = "install it with 'sudo apt-get install nats-server' or 'brew install nats-server'"
 _START_S = 30
@@ -44,7 +45,8 @@ def local_nats(store: Path | None = None, port: int | None = None) -> Iterator[s
             [program, *arguments], stderr=subprocess.DEVNULL, start_new_session=True, pass_fds=[lock]
         )
         try:
-            yield _wait_for_url(server, Path(scratch), log)
+            with private_server(url := _wait_for_url(server, Path(scratch), log)):
+                yield url
         finally:
             server.terminate()
             server.wait()

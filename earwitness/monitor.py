@@ -32,9 +32,10 @@ _FEED_BLOCK = 1 << 18
 class Monitor:
     """Loads the models once. Its methods may be called from several threads."""
 
-    def __init__(self, config: Config = None) -> None:
-        self.settings = config if isinstance(config, Settings) else load_settings(config)
-        self.stages = Stages(self.settings)
+    def __init__(self, config: Config | Stages = None) -> None:
+        if not isinstance(config, Stages):
+            config = Stages(config if isinstance(config, Settings) else load_settings(config))
+        self.stages, self.settings = config, config.settings
         _ = self.stages.screener, self.stages.investigator  # a model that cannot load fails now, not mid-call
 
     def scan(self, audio: str | Path | ArrayLike, sample_rate: int | None = None) -> ScanResult:

@@ -18,7 +18,8 @@ class Session:
         self._stages = stages
         self._trackers: dict[int, Tracker] = {}
         self._recent: dict[int, deque[Clip]] = {}
-        self.summary = Summary(stages.experts.calibration, stages.settings.track)
+        self._legs: list[LegState] = []
+        self.summary = Summary(stages.experts.calibration, stages.settings.track, self._legs)
 
     def screen(self, clips: Sequence[Clip]) -> list[tuple[Clip, Score]]:
         """Safe to call from several threads at once."""
@@ -28,8 +29,9 @@ class Session:
         """Call in order. Investigations run at once, before the next clip."""
         channel = clip.leg.channel
         if channel not in self._trackers:
+            self._legs.append(LegState(leg=clip.leg))
             self._trackers[channel] = Tracker(
-                LegState(leg=clip.leg), self._stages.experts.calibration, self._stages.settings.track
+                self._legs[-1], self._stages.experts.calibration, self._stages.settings.track
             )
             self._recent[channel] = deque(maxlen=_KEPT_CLIPS)
         tracker, recent = self._trackers[channel], self._recent[channel]
@@ -42,6 +44,6 @@ class Session:
                 alerts.append(event)
             else:
                 clips = [kept for kept in recent if kept.start_sample in event.clip_refs]
-                events += tracker.on_investigation(self._stages.investigator.investigate(event, clips))
+                events += tracker.on_investigation(self._stages.investigator.investigate(event, clips).answer)
         self.summary.add(score, alerts)
         return alerts

@@ -5,11 +5,19 @@ from pathlib import Path
 
 from earwitness_core.settings import Settings
 from streamer.decode import read_mono
+from workers.bank.exemplars import ExemplarBank
+from workers.calibration import BUNDLED_MODEL_DIR
 from workers.experts import Experts
 from workers.investigate import Investigator
+from workers.orchestrator import Orchestrator
 from workers.outside_expert import OutsideExpert
+from workers.planner import Planner
 from workers.router import Router
+from workers.scene import Separator
+from workers.scoring import Scorer
 from workers.screen import Screener
+from workers.tool_calibration import TOOLS_FILE
+from workers.tools import Toolkit
 
 SAMPLES = Path(__file__).with_name("samples")
 REAL_SAMPLE, SYNTHETIC_SAMPLE = SAMPLES / "real.flac", SAMPLES / "synthetic.flac"
@@ -28,8 +36,36 @@ class Stages:
         return Router(self.experts.model_dir)
 
     @cached_property
+    def bank(self) -> ExemplarBank:
+        listens = self.settings.investigate.orchestrator == "allm"
+        return ExemplarBank(self.experts, self.router, self.settings.bank, keep_audio=listens)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.experts, self.router, self.bank)
+
+    @cached_property
     def screener(self) -> Screener:
-        return Screener(self.experts, self.router)
+        return Screener(self.scorer)
+
+    @cached_property
+    def toolkit(self) -> Toolkit:
+        """A model folder that holds only a screening network uses the bundled tools."""
+        settings, folder = self.settings.investigate, self.experts.model_dir
+        separator: Separator | None = None
+        if settings.separator == "demucs":
+            from workers.demucs_separator import DemucsSeparator
+
+            separator = DemucsSeparator(settings)
+        return Toolkit(self.scorer, folder if (folder / TOOLS_FILE).exists() else BUNDLED_MODEL_DIR, settings, separator)
+
+    @cached_property
+    def orchestrator(self) -> Orchestrator:
+        if self.settings.investigate.orchestrator == "planner":
+            return Planner()
+        from workers.allm import open_orchestrator
+
+        return open_orchestrator(self.settings)
 
     @cached_property
     def investigator(self) -> Investigator:
@@ -37,4 +73,4 @@ class Stages:
         if self.settings.investigate.expert:
             outside = OutsideExpert(self.settings.investigate.expert, self.settings.investigate.threads)
             outside.check_polarity(read_mono(REAL_SAMPLE), read_mono(SYNTHETIC_SAMPLE))
-        return Investigator(self.experts, self.router, outside)
+        return Investigator(self.toolkit, self.orchestrator, outside)

@@ -1,19 +1,20 @@
-"""Gathers a connection's scores and alerts into one verdict."""
+"""Gathers a connection's scores and alerts into one result."""
 
-from collections import Counter, defaultdict, deque
-
-import numpy as np
+from collections import Counter, defaultdict
+from collections.abc import Collection
 
 from earwitness_core.audio import CLIP_SAMPLES, seconds
 from earwitness_core.errors import InputError
-from earwitness_core.messages import Score
+from earwitness_core.messages import Investigation, Score
 from earwitness_core.results import Alert, ContentSpan, Finding, ScanResult
 from earwitness_core.settings import TrackSettings
-from earwitness_core.vocabulary import CONTENTS, Content, Verdict
-from workers.calibration import REFERENCE_S, Calibration, probability
-from workers.evidence import Layer, Point, layer_of, weigh
+from earwitness_core.vocabulary import CONTENTS, Content
+from workers import facts
+from workers.calibration import Calibration
+from workers.evidence import layer_of
+from workers.leg_state import LegState
+from workers.verdict import Heard, Standing, judge
 
-_STRETCH_CLIPS = 8
 _MAX_CONTENT_SPANS = 10_000
 """At this many, neighbours are joined, so that a stream that never ends holds bounded memory."""
 
@@ -23,62 +24,22 @@ def _joined(first: ContentSpan, second: ContentSpan) -> ContentSpan:
     return first.model_copy(update={"end_s": second.end_s, "present": present})
 
 
-class _LayerTally:
-    """The odds that some stretch is fake: the mean of the stretches' odds, which length alone does not inflate."""
-
-    def __init__(self, calibration: Calibration) -> None:
-        self._calibration = calibration
-        self._recent: deque[Point] = deque(maxlen=_STRETCH_CLIPS)
-        self._log_total, self._stretches = -np.inf, 0
-        self.samples: Counter[Content] = Counter()
-        self.start_sample = self.end_sample = 0
-
-    def add(self, point: Point) -> None:
-        if not self._recent:
-            self.start_sample = point.start_sample
-        self.end_sample = point.end_sample
-        self.samples[point.content] += point.end_sample - point.start_sample
-        self._recent.append(point)
-        if len(self._recent) == _STRETCH_CLIPS:
-            self._log_total = np.logaddexp(self._log_total, weigh(self._recent, self._calibration).log_odds)
-            self._stretches += 1
-
-    @property
-    def content(self) -> Content:
-        return self.samples.most_common(1)[0][0]
-
-    @property
-    def log_odds(self) -> float:
-        if not self._stretches:
-            return weigh(self._recent, self._calibration).log_odds
-        return float(self._log_total - np.log(self._stretches))
-
-    @property
-    def verdict(self) -> Verdict:
-        return "real" if self.log_odds < self._calibration.experts[self.content].real_below else "uncertain"
-
-
 class Summary:
-    def __init__(self, calibration: Calibration, settings: TrackSettings) -> None:
-        self._calibration, self._settings = calibration, settings
-        self._tallies: dict[tuple[int, Layer], _LayerTally] = defaultdict(lambda: _LayerTally(calibration))
+    def __init__(self, calibration: Calibration, settings: TrackSettings, legs: Collection[LegState]) -> None:
+        """`legs` is a live view of the trackers' states."""
+        self._calibration, self._settings, self._legs = calibration, settings, legs
         self._contents: dict[int, list[ContentSpan]] = defaultdict(list)
+        self._foreground: Counter[Content] = Counter()
         self._incidents: dict[str, Alert] = {}
-        self._lost: Counter[int] = Counter()
         self._problems: dict[str, None] = {}
-        self._samples = 0
 
     def add(self, score: Score, alerts: list[Alert]) -> None:
-        channel = score.leg.channel
-        self._samples = max(self._samples, score.end_sample)
         self._incidents |= {alert.incident_id: alert for alert in alerts}
         if score.note:
             self._problems[score.note] = None
-        if score.kind == "gap":
-            self._lost[channel] += score.samples
         if reading := score.reading:
-            point = Point(score.start_sample, score.end_sample, reading.content, reading.evidence, 0)
-            self._tallies[channel, layer_of(reading.content)].add(point)
+            self._foreground[reading.content] += score.samples
+            channel = score.leg.channel
             spans, start_s, end_s = self._contents[channel], seconds(score.start_sample), seconds(score.end_sample)
             if spans and (spans[-1].end_s, spans[-1].present) == (start_s, reading.present):
                 spans[-1].end_s = end_s
@@ -88,97 +49,58 @@ class Summary:
                 spans[:] = map(_joined, spans[::2], spans[1::2])
 
     def result(self, source: str) -> ScanResult:
-        problems = list(self._problems)
-        if self._samples < CLIP_SAMPLES:
+        surveys = [leg.survey for leg in self._legs if leg.survey]
+        problems = [*self._problems, *(f"an investigation failed: {one.failure}" for one in surveys if one.failure)]
+        samples = max((leg.next_sample for leg in self._legs), default=0)
+        lost = max((leg.not_analysed_samples for leg in self._legs), default=0)
+        if samples < CLIP_SAMPLES:
             raise InputError(
-                "; ".join([f"it is too short to judge: {seconds(self._samples):.2f} s, and 1 s is needed", *problems])
+                "; ".join([f"it is too short to judge: {seconds(samples):.2f} s, and 1 s is needed", *problems])
             )
-        if problems and not self._tallies and self._lost:
+        if problems and not self._foreground and lost:
             raise InputError(f"no audio could be analysed: {'; '.join(problems)}")
         incidents = sorted(
             (alert for alert in self._incidents.values() if alert.state != "dismissed"), key=lambda alert: alert.start_s
         )
-        verdict, score, explanation = self._judge(incidents)
+        heard = [one for leg in self._legs for one in leg.heard(self._calibration)]
+        standing = [
+            Standing(confirmed=alert.state == "confirmed", score=alert.score, explanation=alert.explanation)
+            for alert in incidents
+        ]
+        verdict, score, explanation = judge(heard, standing, self._calibration, self._settings.suspicion_budget)
+        if not incidents:
+            explanation = " ".join([explanation, *(fact for survey in surveys for fact in _survey_facts(survey))])
         if problems:
             verdict = verdict if verdict == "fake" else "uncertain"
             explanation = f"Only part was analysed: {'; '.join(problems)}. {explanation}"
-        heard = sum((tally.samples for tally in self._tallies.values()), Counter[Content]())
-        strongest = max(incidents, key=lambda alert: alert.score, default=None)
+        # A survey that confirms becomes an incident, which then tells of it.
+        accounts: list[Alert | Investigation] = [*self._incidents.values()] or [*surveys]
+        leading = max(incidents, key=lambda alert: alert.score, default=accounts[0] if accounts else None)
         return ScanResult(
             source=source,
-            duration_s=seconds(self._samples),
-            not_analysed_s=seconds(max(self._lost.values(), default=0)),
+            duration_s=seconds(samples),
+            not_analysed_s=seconds(lost),
             verdict=verdict,
             score=score,
-            content=heard.most_common(1)[0][0] if heard else None,
+            content=self._foreground.most_common(1)[0][0] if self._foreground else None,
             explanation=explanation,
             problems=problems,
-            findings=self._findings(incidents),
-            trace=[step for alert in self._incidents.values() for step in alert.trace],
-            exemplars=strongest.exemplars if strongest else [],
+            findings=_findings(incidents, heard),
+            trace=[step for account in accounts for step in account.trace],
+            exemplars=leading.exemplars if leading else [],
             contents=[span for spans in self._contents.values() for span in spans],
-            models=list(
-                dict.fromkeys(
-                    [self._calibration.model, *(name for alert in self._incidents.values() for name in alert.models)]
-                )
-            ),
+            models=list(dict.fromkeys([self._calibration.model, *(name for one in accounts for name in one.models)])),
+            trajectory=leading.trajectory if leading else None,
+            opinion=leading.opinion if leading else None,
         )
 
-    def _judge(self, incidents: list[Alert]) -> tuple[Verdict, float | None, str]:
-        if not self._tallies:
-            return "no_signal", None, "There is only silence or tones to judge."
-        deciding = self._deciding_tallies()
-        worst = max(deciding, key=lambda tally: tally.log_odds)
-        score = probability(worst.log_odds)
-        if incidents:
-            strongest = max(incidents, key=lambda alert: (alert.state == "confirmed", alert.score))
-            others = f" There are {len(incidents)} incidents in all." if len(incidents) > 1 else ""
-            if strongest.state == "confirmed":
-                return "fake", max(score, strongest.score), strongest.explanation + others
-            return "uncertain", score, strongest.explanation + others
-        doubtful = max(
-            (tally for tally in deciding if tally.verdict != "real"), key=lambda tally: tally.log_odds, default=None
-        )
-        if doubtful is None:
-            return (
-                "real",
-                score,
-                f"The {worst.content} scores as real ({score:.2f}), and no stretch stands as suspicious.",
-            )
-        reason = "too high to call real, and no stretch was confirmed as synthetic"
-        if not self._calibration.experts[doubtful.content].keeps_budget:
-            reason = f"too high to call real, and the {doubtful.content} expert is not reliable enough to call it fake"
-        return "uncertain", score, f"The {doubtful.content} scores {probability(doubtful.log_odds):.2f}: {reason}."
 
-    def _deciding_tallies(self) -> list[_LayerTally]:
-        """A call is judged by its voices, not by the noise between them, unless that noise is itself suspicious."""
-        total = sum(tally.samples.total() for tally in self._tallies.values())
-        voices = [
-            tally
-            for (_, layer), tally in self._tallies.items()
-            if layer == "voice" and tally.samples.total() >= min(total / 4, 4 * CLIP_SAMPLES)
-        ]
+def _survey_facts(survey: Investigation) -> list[str]:
+    return [*(facts.about_others(survey.findings, None) if len(survey.findings) > 1 else []), *survey.notes]
 
-        def matters(tally: _LayerTally) -> bool:
-            threshold = self._calibration.experts[tally.content].threshold(self._settings.suspicion_budget, REFERENCE_S)
-            is_programme = tally.content == "music" and tally.samples.total() > total / 2
-            return tally in voices or is_programme or tally.log_odds >= threshold
 
-        return list(filter(matters, self._tallies.values())) if voices else list(self._tallies.values())
-
-    def _findings(self, incidents: list[Alert]) -> list[Finding]:
-        """Each incident; and for a layer without one, the whole span in which it was heard."""
-        findings = [finding for alert in incidents for finding in alert.findings]
-        covered = {(finding.channel, layer_of(finding.content)) for finding in findings}
-        return findings + [
-            Finding(
-                start_s=seconds(tally.start_sample),
-                end_s=seconds(tally.end_sample),
-                channel=channel,
-                content=tally.content,
-                verdict=tally.verdict,
-                score=probability(tally.log_odds),
-            )
-            for (channel, layer), tally in self._tallies.items()
-            if (channel, layer) not in covered
-        ]
+def _findings(incidents: list[Alert], heard: list[Heard]) -> list[Finding]:
+    """Each incident's; and for a layer without one, what was heard of it."""
+    findings = [finding for alert in incidents for finding in alert.findings]
+    covered = {(finding.channel, layer_of(finding.content)) for finding in findings}
+    return findings + [one for one, _ in heard if (one.channel, layer_of(one.content)) not in covered]

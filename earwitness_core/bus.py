@@ -9,27 +9,39 @@ import nats
 import structlog
 from nats.aio.client import Client
 from nats.js import JetStreamContext
-from nats.js.api import RetentionPolicy, StreamConfig
+from nats.js.api import RetentionPolicy, StorageType, StreamConfig
 from nats.js.errors import NotFoundError, ServiceUnavailableError
 from nats.js.kv import KeyValue
 
 from earwitness_core import subjects
 from earwitness_core.errors import BusError
+from earwitness_core.nats_access import connection_options
 from earwitness_core.settings import NatsSettings
 
 log = structlog.get_logger()
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
-LEASE_S = 6.0
+LEASE_S, PRESENCE_S = 6.0, 12.0
 TRANSIENT = (nats.errors.Error, TimeoutError, OSError)
 """What a call may raise while the server is away or busy."""
 
 _DAY_S = 86_400
 _DUPLICATE_WINDOW_S = 120
+_BUCKET_TTLS_S = {
+    subjects.LIVE_LEGS: 30 * _DAY_S,
+    subjects.PAST_LEGS: 3600,
+    subjects.LEASES: LEASE_S,
+    subjects.WORKERS: PRESENCE_S,
+}
 
 
 def without_credentials(url: str) -> str:
-    return re.sub(r"^(\w+://)?.*@", r"\1", url)
+    return ",".join(re.sub(r"^(\w+://)?.*@", r"\1", server) for server in _servers(url))
+
+
+def _servers(url: str) -> list[str]:
+    """A cluster is a list of URLs with commas. A password may hold one too."""
+    return re.split(r",\s*(?=\w+://)", url.strip())
 
 
 @asynccontextmanager
@@ -40,6 +52,8 @@ async def connect(url: str | None) -> AsyncIterator[Client]:
 
     async def note_error(error: Exception) -> None:
         failures[:] = [error]
+        if "permissions violation" in str(error).lower():  # the request itself would only time out
+            log.error("NATS refused this user", cause=str(error))
 
     async def note_loss() -> None:
         if client.is_reconnecting:
@@ -47,12 +61,15 @@ async def connect(url: str | None) -> AsyncIterator[Client]:
 
     try:
         await client.connect(
-            url,
+            servers if len(servers := _servers(url)) > 1 else servers[0],
             error_cb=note_error,
             disconnected_cb=note_loss,
             max_reconnect_attempts=1,
             reconnect_time_wait=1,
             connect_timeout=2,
+            # A host that dies without closing its sockets is noticed in 15 s, not six minutes.
+            ping_interval=5,
+            **connection_options(url),
         )
     except (*TRANSIENT, ValueError) as error:
         raise BusError(f"cannot reach NATS at {shown}: {describe((failures or [error])[0])}") from error
@@ -76,32 +93,53 @@ def describe(error: BaseException) -> str:
 
 async def ensure_layout(js: JetStreamContext, settings: NatsSettings, apply_limits: bool = False) -> None:
     """Creates what is missing. Only workers `apply_limits`, so that a client's defaults never shorten retention."""
-    queue = RetentionPolicy.WORK_QUEUE
+    queue, alert_retention_s = RetentionPolicy.WORK_QUEUE, settings.alert_retention_days * _DAY_S
     for config in (
         StreamConfig(
             subjects.CLIPS,
             subjects=[subjects.clips()],
             max_age=settings.clip_retention_s,
             max_bytes=settings.clip_store_mb << 20,
+            storage=StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY,
         ),
         StreamConfig(subjects.TRACKING, subjects=[subjects.tracking()], retention=queue, max_age=_DAY_S),
         StreamConfig(
             subjects.ESCALATIONS, subjects=[subjects.escalations()], retention=queue, max_age=settings.clip_retention_s
         ),
-        StreamConfig(subjects.ALERTS, subjects=[subjects.alerts()], max_age=settings.alert_retention_days * _DAY_S),
+        StreamConfig(subjects.ALERTS, subjects=[subjects.alerts()], max_age=alert_retention_s),
+        StreamConfig(subjects.EVENTS, subjects=[subjects.events()], max_age=alert_retention_s),
     ):
+        config = config.evolve(duplicate_window=_DUPLICATE_WINDOW_S, num_replicas=settings.replicas)
+        await ensure_stream(js, config, apply_limits)
+    for bucket, ttl in _BUCKET_TTLS_S.items():
         try:
-            current = (await js.stream_info(str(config.name))).config
+            current = (await js.stream_info(subjects.bucket_stream(bucket))).config
         except NotFoundError:
-            await js.add_stream(config.evolve(duplicate_window=_DUPLICATE_WINDOW_S))
+            await js.create_key_value(bucket=bucket, ttl=ttl, replicas=settings.replicas)
             continue
-        if apply_limits and (current.max_age, current.max_bytes) != (config.max_age, config.max_bytes or -1):
-            await js.update_stream(current.evolve(max_age=config.max_age, max_bytes=config.max_bytes or -1))
-    for bucket, ttl in ((subjects.LIVE_LEGS, 30 * _DAY_S), (subjects.PAST_LEGS, 3600), (subjects.LEASES, LEASE_S)):
-        try:
-            await js.key_value(bucket)
-        except NotFoundError:
-            await js.create_key_value(bucket=bucket, ttl=ttl)
+        if apply_limits and (current.num_replicas or 1) < settings.replicas:
+            await js.update_stream(current.evolve(num_replicas=settings.replicas))
+
+
+async def ensure_stream(js: JetStreamContext, config: StreamConfig, apply_limits: bool) -> None:
+    """No process's defaults make a stream less safe: it never moves from memory to disk, nor loses replicas."""
+    name = str(config.name)
+    try:
+        current = (await js.stream_info(name)).config
+        if config.storage == StorageType.MEMORY and current.storage != StorageType.MEMORY:
+            log.warning("deleting a stream that is on disk, to keep it in memory", stream=name)
+            await js.delete_stream(name)
+            raise NotFoundError
+    except NotFoundError:
+        await js.add_stream(config)
+        return
+    wanted = current.evolve(
+        max_age=config.max_age,
+        max_bytes=config.max_bytes or -1,
+        num_replicas=max(current.num_replicas or 1, config.num_replicas or 1),
+    )
+    if apply_limits and wanted != current:
+        await js.update_stream(wanted)
 
 
 async def publish_once(js: JetStreamContext, subject: str, payload: bytes, message_id: str) -> None:
@@ -110,14 +148,27 @@ async def publish_once(js: JetStreamContext, subject: str, payload: bytes, messa
 
 
 async def bucket_entries(bucket: KeyValue, pattern: str = ">") -> list[KeyValue.Entry]:
-    watcher = await bucket.watch(pattern, ignore_deletes=True, inactive_threshold=5)
-    entries = []
+    """Quick for any number of keys, but a replica that lags may answer."""
+    watcher = await bucket.watch(pattern, inactive_threshold=5)
+    latest = {}
     try:
         while entry := await watcher.updates():
-            entries.append(entry)
+            latest[entry.key] = entry
     finally:
         await watcher.stop()
-    return entries
+    return [entry for entry in latest.values() if not entry.operation]
+
+
+async def leader_entries(js: JetStreamContext, bucket: str, pattern: str = ">") -> list[KeyValue.Entry]:
+    """Never stale, at one request a key. A deleted key is listed with no value."""
+    stream, prefix = subjects.bucket_stream(bucket), subjects.bucket_key(bucket, "")
+    latest, revision = {}, 0
+    with suppress(NotFoundError):
+        while True:
+            stored = await js.get_msg(stream, revision + 1, prefix + pattern, next=True)
+            key, revision = str(stored.subject).removeprefix(prefix), stored.seq or 0
+            latest[key] = KeyValue.Entry(bucket, key, stored.data, revision, None, None, None)
+    return list(latest.values())
 
 
 async def pause(stop: asyncio.Event, duration_s: float) -> None:

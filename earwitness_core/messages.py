@@ -7,8 +7,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from earwitness_core.audio import CLIP_SAMPLES
 from earwitness_core.errors import MessageError, describe_invalid
-from earwitness_core.results import Exemplar, TraceStep
-from earwitness_core.vocabulary import Content
+from earwitness_core.results import AudioRef, Exemplar, Finding, Opinion, TraceStep
+from earwitness_core.vocabulary import Content, Stem
 
 NAME_PATTERN = r"^[A-Za-z0-9_-]{1,128}$"
 """Names become NATS subject tokens, so they hold no dots, spaces or wildcards."""
@@ -131,13 +131,18 @@ class Score(Span):
 
 
 class Escalation(Span):
-    """A request to look closely at a stretch. `clip_refs` holds its clips and some context."""
+    """A request to look closely at a stretch. `clip_refs` holds its clips and some context.
+
+    A `survey` is of a whole brief recording that holds several things, none of them flagged.
+    """
 
     escalation_id: Name
     leg: Leg
-    reason: Literal["suspicious", "out_of_distribution"]
+    reason: Literal["suspicious", "out_of_distribution", "survey"]
     content: Content
     clip_refs: Annotated[list[int], Field(max_length=64)]
+    keep_audio_from: float = 0.0
+    """The log odds from which an answer can become an alert, and so needs evidence audio."""
 
 
 class Investigation(Span):
@@ -147,7 +152,15 @@ class Investigation(Span):
     leg: Leg
     log_odds: float = 0.0
     failure: str = ""
+    stem: Stem = "mixture"
     facts: list[str] = []
+    notes: list[str] = []
+    findings: list[Finding] = []
+    """Of each component of the audio examined."""
     trace: list[TraceStep] = []
     exemplars: list[Exemplar] = []
     models: list[str] = []
+    evidence: list[AudioRef] = []
+    allowed_voice: str | None = None
+    trajectory: str | None = None
+    opinion: Opinion | None = None

@@ -21,12 +21,16 @@ class TraceStep(BaseModel):
     tool: str
     start_s: float
     end_s: float
-    score: float | None
-    """Null for the separator, and for a tool that failed."""
+    score: float
+    """0.5, which is no evidence either way, for the separator and for a tool that failed."""
     channel: int
     model: str
     stem: Stem = "mixture"
     error: str | None = None
+
+    @property
+    def is_measurement(self) -> bool:
+        return self.error is None and self.tool != "source_separator"
 
 
 class Exemplar(BaseModel):

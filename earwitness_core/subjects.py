@@ -9,7 +9,7 @@ CLIPS, TRACKING, ESCALATIONS, ALERTS = (
     "EARWITNESS_ALERTS",
 )
 LIVE_LEGS, PAST_LEGS, LEASES = "earwitness_legs", "earwitness_past_legs", "earwitness_leases"
-EVENTS = "EARWITNESS_EVENTS"
+EVENTS, WORKERS = "EARWITNESS_EVENTS", "earwitness_workers"
 EVIDENCE, BANK = "earwitness_evidence", "earwitness_bank"
 SCREEN_CONSUMER = "screen"
 
@@ -18,6 +18,14 @@ PARTITIONS = 16
 
 def partition_of(stream_id: str) -> int:
     return zlib.crc32(stream_id.encode()) % PARTITIONS
+
+
+def bucket_stream(bucket: str) -> str:
+    return f"KV_{bucket}"
+
+
+def bucket_key(bucket: str, key: str) -> str:
+    return f"$KV.{bucket}.{key}"
 
 
 def clips(stream_id: str = "*") -> str:

@@ -1,9 +1,9 @@
-"""Streaming decode of files, standard input and HTTP URLs."""
+"""Streaming decode of files, standard input and URLs."""
 
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
-from urllib.parse import urlsplit
 
 import av
 import numpy as np
@@ -13,42 +13,33 @@ from av.container import InputContainer
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError
 from streamer.resample import Resampler
+from streamer.srt import PYAV_HAS_SRT, SrtRelay
+from streamer.timestamps import Timestamps
 from streamer.truncation import is_truncated
+from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, display_name, ffmpeg_input, is_url, read_timeout_s, scheme_of
+from streamer.windowing import DAMAGED_NOTE, LOSS_NOTE, Gap
+
+__all__ = ["STDIN", "Decoder", "Source", "display_name", "is_url", "read_mono"]
 
 STDIN = "-"
-_NETWORK_TIMEOUT_S = 15.0
 _MAX_DAMAGED_PACKETS_IN_A_ROW = 500
 
 Source = str | Path | BinaryIO
 
 
-def is_url(source: Source) -> bool:
-    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
-
-
-def display_name(source: str | Path) -> str:
-    """The source as results and logs name it: a URL loses its credentials and query."""
-    if not is_url(source):
-        # A file name need not be valid UTF-8, but JSON and terminals need it to be.
-        return str(source).encode(errors="replace").decode()
-    try:
-        url = urlsplit(str(source))
-    except ValueError:
-        return "(malformed URL)"
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-
-
 class Decoder:
     """Iterates over 16 kHz blocks of shape (samples, channels). Audio that could not be decoded is NaN."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, track: str | None = None) -> None:
+        """`track` is an audio track's number, from 0, or its language."""
         self._path = Path(source) if isinstance(source, str | Path) and source != STDIN and not is_url(source) else None
-        self._container = self._open(source)
-        if not self._container.streams.audio:
-            self._container.close()
-            raise InputError("it holds no audio track")
-        self._stream: AudioStream = self._container.streams.audio[0]
-        self.is_live = source == STDIN or is_url(source)
+        self._is_url = is_url(source)
+        with ExitStack() as resources:
+            self._relay: SrtRelay | None = None
+            self._container = resources.enter_context(self._open(source, resources))
+            self._stream = _choose_track(self._container, track)
+            self._resources = resources.pop_all()
+        self.is_live = source == STDIN or self._is_url
         self.cut_short: str | None = None
         """Why the audio ended early, once iteration is over."""
 
@@ -58,15 +49,23 @@ class Decoder:
         return self._container.duration / av.time_base if self._container.duration else None
 
     def __iter__(self) -> Generator[Samples, None, None]:
+        channels = 1
+        for piece in self.pieces():
+            block = np.full((piece.samples, channels), np.nan, np.float32) if isinstance(piece, Gap) else piece
+            channels = block.shape[1]
+            yield block
+
+    def pieces(self) -> Generator[Samples | Gap, None, None]:
+        """The same audio, with the cause of each gap. It never begins with one."""
         decoded = 0
-        with self._container:
+        with self._resources:
             try:
-                for block in self._blocks():
-                    decoded += len(block)
-                    yield block
+                for piece in self._decode():
+                    decoded += piece.samples if isinstance(piece, Gap) else len(piece)
+                    yield piece
             except av.FFmpegError as error:
                 if not decoded:
-                    raise InputError(f"it cannot be decoded: {_reason(error)}") from error
+                    raise InputError(f"it cannot be decoded: {_reason(error)}") from None
                 self.cut_short = f"reading stopped after {decoded / SAMPLE_RATE:.1f} s: {_reason(error)}"
             if not decoded:
                 raise InputError("it holds no decodable audio")
@@ -74,29 +73,34 @@ class Decoder:
             if not self.cut_short and is_truncated(self._stream, decoded / SAMPLE_RATE, regular_file):
                 self.cut_short = f"the file is truncated after {decoded / SAMPLE_RATE:.1f} s"
 
-    def _blocks(self) -> Iterator[Samples]:
-        resampler = Resampler(batch_s=0.0 if self.is_live else 0.5)
-        channels = damaged_packets = lost_samples = 0
-        for packet in self._container.demux(self._stream):
-            try:
-                frames = self._stream.decode(packet)
-            except av.FFmpegError:
-                damaged_packets += 1
-                if damaged_packets > _MAX_DAMAGED_PACKETS_IN_A_ROW:
-                    raise
-                lost_s = float((packet.duration or 0) * (packet.time_base or 0))
-                lost_samples += max(1, round(min(lost_s, 1.0) * SAMPLE_RATE))
-                continue
-            for frame in frames:
-                if lost_samples and channels:
-                    yield from resampler.flush()
-                    yield np.full((lost_samples, channels), np.nan, np.float32)
-                damaged_packets = lost_samples = 0
-                channels = channels or frame.layout.nb_channels
-                yield from resampler.push(frame)
+    def _decode(self) -> Iterator[Samples | Gap]:
+        resampler = Resampler(batch_s=0.1 if self._is_url else 0.0 if self.is_live else 0.5)
+        timestamps = Timestamps() if self._is_url else None
+        has_audio, damaged_packets, lost_samples = False, 0, 0
+        try:
+            for packet in self._container.demux(self._stream):
+                try:
+                    frames = self._stream.decode(packet)
+                except av.FFmpegError:
+                    damaged_packets += 1
+                    if damaged_packets > _MAX_DAMAGED_PACKETS_IN_A_ROW:
+                        raise
+                    lost_s = float((packet.duration or 0) * (packet.time_base or 0))
+                    lost_samples += max(1, round(min(lost_s, 1.0) * SAMPLE_RATE))
+                    continue
+                for frame in frames:
+                    missing = timestamps.missing_before(frame, lost_samples) if timestamps else 0
+                    if (lost_samples or missing) and has_audio:
+                        yield from resampler.flush()
+                        yield Gap(lost_samples + missing, DAMAGED_NOTE if lost_samples else LOSS_NOTE)
+                    has_audio, damaged_packets, lost_samples = True, 0, 0
+                    yield from resampler.push(frame)
+        except av.FFmpegError:
+            yield from resampler.flush()
+            raise
         yield from resampler.flush()
 
-    def _open(self, source: Source) -> InputContainer:
+    def _open(self, source: Source, resources: ExitStack) -> InputContainer:
         # The protocol lists stop a playlist disguised as audio from reaching the network, or a URL from reading files.
         timeout = None
         target: str | BinaryIO
@@ -105,19 +109,24 @@ class Decoder:
             target, options = f"file:{self._path}", {"protocol_whitelist": "file"}
         elif source == STDIN:
             target, options = "pipe:0", {"protocol_whitelist": "pipe", "probesize": "16384", "analyzeduration": "1"}
-        elif is_url(source):
-            scheme, _, rest = str(source).partition(":")
-            target, timeout = f"{scheme.lower()}:{rest}", _NETWORK_TIMEOUT_S
-            options = {"protocol_whitelist": "http,https,tcp,tls,crypto", "analyzeduration": "500000"}
+        elif isinstance(source, str):
+            (target, options), timeout = ffmpeg_input(source), (OPEN_TIMEOUT_S, read_timeout_s(source))
+            if scheme_of(source) == "srt" and not PYAV_HAS_SRT:
+                self._relay = SrtRelay(target)
+                resources.callback(self._relay.close)
+                target, options["protocol_whitelist"], timeout = self._relay.target, "pipe", None
         else:
-            assert not isinstance(source, str | Path)
+            assert not isinstance(source, Path)
             target, options = source, {"protocol_whitelist": "none"}
+        # No failure is chained: FFmpeg's own message repeats the URL, credentials included.
         try:
             return av.open(target, "r", container_options=options, timeout=timeout, metadata_errors="replace")
-        except (av.InvalidDataError, av.EOFError) as error:
-            raise InputError("it is not audio in a known format, or its header is damaged") from error
+        except (av.InvalidDataError, av.EOFError):
+            unknown = InputError("it is not audio in a known format, or its header is damaged")
+            raise (self._relay and self._relay.failure()) or unknown from None
         except av.FFmpegError as error:
-            raise InputError(f"it cannot be opened: {_reason(error)}") from error
+            kind = NothingArrivedError if isinstance(error, av.ExitError | TimeoutError) else InputError
+            raise kind(f"it cannot be opened: {_reason(error)}") from None
 
 
 def read_mono(source: Source, max_s: float = float("inf"), channel: int | None = None) -> Samples:
@@ -133,6 +142,18 @@ def read_mono(source: Source, max_s: float = float("inf"), channel: int | None =
     return mono
 
 
+def _choose_track(container: InputContainer, track: str | None) -> AudioStream:
+    streams = container.streams.audio
+    if not streams:
+        raise InputError("it holds no audio track")
+    wanted = "0" if track is None else track.strip().lower()
+    for number, stream in enumerate(streams):
+        if wanted == str(number) or (stream.language and wanted == stream.language.lower()):
+            return stream
+    offered = ", ".join(f"{number} ({stream.language or 'no language'})" for number, stream in enumerate(streams))
+    raise InputError(f"it has no audio track {track}; its tracks are {offered}")
+
+
 def _check_readable(path: Path) -> None:
     try:
         size = path.stat().st_size
@@ -145,5 +166,4 @@ def _check_readable(path: Path) -> None:
 
 
 def _reason(error: av.FFmpegError) -> str:
-    # FFmpeg's full message repeats the URL, credentials included.
     return "no data arrived in time" if isinstance(error, av.ExitError) else str(error.strerror)

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,6 +17,8 @@ BUDGET_PERIOD_S = 3600
 BRIEF_S, REFERENCE_S = 8, 40
 """About the longest development clip, and the length of a development stream."""
 TAIL_SHARE = 0.1
+
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class Line(BaseModel):
@@ -74,9 +76,12 @@ def probability(log_odds: float) -> float:
 
 
 def load_calibration(model_dir: Path | None) -> Calibration:
-    path = (model_dir or BUNDLED_MODEL_DIR) / CALIBRATION_FILE
+    return read_model_file(Calibration, (model_dir or BUNDLED_MODEL_DIR) / CALIBRATION_FILE)
+
+
+def read_model_file(kind: type[Stored], path: Path) -> Stored:
     try:
-        return Calibration.model_validate_json(path.read_bytes())
+        return kind.model_validate_json(path.read_bytes())
     except OSError as error:
         raise ModelError(f"{path} cannot be loaded: {error.strerror}") from error
     except ValidationError as error:

@@ -29,6 +29,7 @@ class Pending(BaseModel):
     confirm_at: float
     dismiss_below: float
     covers_start: bool
+    is_survey: bool = False
 
 
 class Incident(BaseModel):
@@ -58,6 +59,7 @@ class Incident(BaseModel):
     start_investigated_until: int = 0
     """How far the answers reach that set the score, the span's end, and its start."""
     failure: str = ""
+    failed: Investigation | None = None
     announced_end_sample: int = 0
     has_news: bool = False
 
@@ -65,7 +67,7 @@ class Incident(BaseModel):
         """Answers may come in any order: a confirmation always stands, and the latest audio sets the span."""
         self.has_news = True
         if answer.failure:
-            self.failure = answer.failure
+            self.failure, self.failed = answer.failure, answer
             return
         confirms, latest = answer.log_odds >= asked.confirm_at, asked_until >= self.investigated_until
         if (confirms, asked_until) >= (self.state == "confirmed", self.standing_until):
@@ -88,7 +90,9 @@ class Incident(BaseModel):
         self.revision += 1
         self.announced_end_sample, self.has_news = self.end_sample, False
         start_s, end_s, score = seconds(self.start_sample), seconds(self.end_sample), probability(self.log_odds)
-        verdict, found = _VERDICTS[self.state], self.investigation
+        verdict = _VERDICTS[self.state]
+        found = self.investigation or self.failed or Investigation(escalation_id="none", leg=leg, start_sample=0, end_sample=0)
+        broken = [step for step in self.failed.trace if step.error] if self.failed and self.investigation else []
         return Alert(
             incident_id=self.incident_id,
             revision=self.revision,
@@ -101,7 +105,7 @@ class Incident(BaseModel):
             ended_at=leg.started_at + timedelta(seconds=end_s),
             issued_at=datetime.now(UTC),
             metadata=leg.metadata,
-            models=list(dict.fromkeys([model, *(found.models if found else [])])),
+            models=list(dict.fromkeys([model, *found.models])),
             verdict=verdict,
             score=score,
             findings=[
@@ -112,10 +116,16 @@ class Incident(BaseModel):
                     content=self.content,
                     verdict=verdict,
                     score=score,
-                )
+                    stem=found.stem,
+                ),
+                *(finding for finding in found.findings if finding.content != self.content),
             ],
-            trace=[*([self.screening] if self.screening else []), *(found.trace if found else [])],
-            exemplars=found.exemplars if found else [],
+            trace=[*([self.screening] if self.screening else []), *found.trace, *broken],
+            exemplars=found.exemplars,
+            evidence=found.evidence,
+            allowed_voice=found.allowed_voice,
+            trajectory=found.trajectory,
+            opinion=found.opinion,
             explanation=self._explain(f"{self.content.capitalize()} from {start_s:.1f} s to {end_s:.1f} s", score),
         )
 
@@ -127,4 +137,5 @@ class Incident(BaseModel):
             "inconclusive": f"{subject} is suspicious (score {score:.2f}), but could not be confirmed.",
         }[self.state]
         failure = [f"An investigation failed: {self.failure}."] if self.failure else []
-        return " ".join([headline, *failure, *(self.investigation.facts if self.investigation else [])])
+        found = self.investigation
+        return " ".join([headline, *failure, *([*found.facts, *found.notes] if found else [])])

@@ -1,31 +1,38 @@
-"""The investigate stage: re-scores an escalated stretch finely, finds its edges, and reports what it measured."""
+"""The investigate stage: lets an orchestrator drive the tools, and decides from what the tools measured."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
-
-from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples, from_pcm16, seconds
-from earwitness_core.errors import ModelError
+from earwitness_core.audio import SAMPLE_RATE, Samples, seconds
+from earwitness_core.errors import ModelError, OrchestratorError
 from earwitness_core.messages import Clip, Escalation, Investigation
-from earwitness_core.results import TraceStep
-from earwitness_core.vocabulary import CONTENTS
-from workers import gate
+from earwitness_core.results import Exemplar, Finding, TraceStep
+from earwitness_core.vocabulary import Stem
+from workers import facts
 from workers.calibration import probability
-from workers.experts import Experts, calibrated_evidence
+from workers.components import Component
+from workers.excerpt import Excerpt
+from workers.orchestrator import Direction, Orchestrator
 from workers.outside_expert import OutsideExpert
-from workers.router import Router
+from workers.planner import Planner, follow, is_overlapped, search_turns
+from workers.tools import Detection, Toolbox, Toolkit
 
-HOP = CLIP_SAMPLES // 4
-_BATCH = 16
+_NOTHING_TO_CONFIRM = -100.0
+
+
+class Examined(NamedTuple):
+    answer: Investigation
+    audio: dict[Stem, Samples]
+    """What a person may listen to, on the leg's timeline from `start_sample`."""
+    start_sample: int = 0
 
 
 class Investigator:
-    def __init__(self, experts: Experts, router: Router, outside: OutsideExpert | None = None) -> None:
-        self._experts, self._router, self._outside = experts, router, outside
+    def __init__(self, kit: Toolkit, orchestrator: Orchestrator, outside: OutsideExpert | None = None) -> None:
+        self._kit, self._orchestrator, self._outside = kit, orchestrator, outside
+        self._calibration = kit.scorer.experts.calibration
 
-    def investigate(self, escalation: Escalation, clips: Sequence[Clip]) -> Investigation:
+    def investigate(self, escalation: Escalation, clips: Sequence[Clip]) -> Examined:
         """`clips` are those of the escalation that could still be fetched, in order."""
         answer = Investigation(
             escalation_id=escalation.escalation_id,
@@ -33,100 +40,113 @@ class Investigator:
             start_sample=escalation.start_sample,
             end_sample=escalation.end_sample,
         )
-        stretch = [clip for clip in clips if escalation.start_sample <= clip.start_sample < escalation.end_sample]
-        if not stretch or len(clips) < len(escalation.clip_refs):
+        if len(clips) < len(escalation.clip_refs) or not any(
+            escalation.start_sample <= clip.start_sample < escalation.end_sample for clip in clips
+        ):
             answer.failure = "the audio had expired"
-            return answer
+            return Examined(answer, {})
+        excerpt = Excerpt(clips)
+        tools = self._kit.open(excerpt.audio)
         try:
-            self._rescore(escalation, clips, sum(clip.samples for clip in stretch) / SAMPLE_RATE, answer)
-            if self._outside and escalation.content in self._outside.contents:
-                self._second_opinion(
-                    self._outside, escalation, np.concatenate([_own_audio(clip) for clip in stretch]), answer
-                )
+            self._examine(escalation, excerpt, tools, answer)
         except ModelError as error:
             answer.failure = str(error)
-        return answer
+        answer.trace = [_on_leg(step, excerpt, escalation) for step in tools.trace]
+        used = [name for step in tools.trace for name in step.model.split("+")]
+        answer.models = list(dict.fromkeys([*used, self._kit.scene_model.name, *answer.models]))
+        heard: dict[Stem, Samples] = {"mixture": excerpt.audio}
+        if tools.stems:
+            heard |= {"voice": tools.stems.voice, "background": tools.stems.background}
+        return Examined(answer, {stem: excerpt.on_timeline(one) for stem, one in heard.items()}, excerpt.start_sample)
 
-    def _rescore(self, escalation: Escalation, clips: Sequence[Clip], duration_s: float, answer: Investigation) -> None:
-        ends, windows = map(np.array, zip(*_windows(clips), strict=True))
-        has_signal, narrow = gate.inspect(windows)
-        ends, windows, narrow = ends[has_signal], windows[has_signal], narrow[has_signal]
-        inside = (ends >= min(escalation.start_sample + CLIP_SAMPLES, escalation.end_sample)) & (
-            ends <= escalation.end_sample
-        )
-        if not inside.any():
-            raise ModelError("the stretch holds no signal")
-        outputs = [
-            self._experts.network.run(windows[first : first + _BATCH]) for first in range(0, len(windows), _BATCH)
-        ]
-        logits = np.concatenate([batch.logits for batch in outputs])
-        embeddings = np.concatenate([batch.embeddings for batch in outputs])[inside]
-        evidence = calibrated_evidence(self._experts.calibration, logits, narrow)[:, CONTENTS.index(escalation.content)]
+    def _examine(self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation) -> None:
+        direction = self._direct(tools, answer)
+        scene = tools.components()
+        # Whatever the orchestrator chose, or was told by the audio, nothing that was heard goes unexamined.
+        follow(tools, [part for part in scene if not _is_examined(part, tools.detections)], scene)
+        parts = list(tools.detections)
+        if escalation.reason == "survey":
+            parts += [found for found in search_turns(tools) if found.log_odds > found.allowance]
+            candidates = [found for found in parts if found.component.content == escalation.content]
+            deciding = max(candidates, key=lambda found: found.log_odds - found.allowance, default=None)
+        else:
+            span = map(excerpt.local_s, (escalation.start_sample, escalation.end_sample))
+            flagged = Component(escalation.content, *span)
+            deciding = tools.detect(flagged, is_overlapped(flagged, scene))
+        answer.findings = [self._finding(found, excerpt, escalation) for found in parts]
+        answer.trajectory, answer.opinion, answer.notes = direction.trajectory, direction.opinion, direction.notes
+        answer.log_odds = _NOTHING_TO_CONFIRM
+        if deciding:
+            self._decide(deciding, escalation, excerpt, tools, answer)
+        answer.facts += facts.about_others(answer.findings, escalation.content)
 
-        mean = float(evidence[inside].mean())
-        answer.log_odds = self._experts.calibration.log_odds(mean, duration_s)
-        if mean > 0:
-            answer.start_sample, answer.end_sample = _locate(ends, evidence - mean / 3)
-        answer.exemplars = self._router.nearest(embeddings)
-        self._record(answer, escalation, self._experts.network.name)
-        synthetic_neighbours = sum(exemplar.label == "fake" for exemplar in answer.exemplars)
-        answer.facts = [
-            f"Between {seconds(escalation.start_sample):.1f} s and {seconds(escalation.end_sample):.1f} s, "
-            f"the {escalation.content} expert leans synthetic on {int((evidence[inside] > 0).sum())} "
-            f"of {int(inside.sum())} one-second windows.",
-            f"{synthetic_neighbours} of the {len(answer.exemplars)} nearest training examples are synthetic.",
-        ]
-        if self._router.out_of_distribution(embeddings).mean() > 0.5:
-            answer.facts.append("Most of it is unlike the training audio.")
-        if narrow[inside].mean() > 0.5:
-            answer.facts.append("It is telephone-band audio.")
+    def _direct(self, tools: Toolbox, answer: Investigation) -> Direction:
+        try:
+            direction = self._orchestrator.direct(tools)
+        except OrchestratorError as error:
+            tools.detections.clear()
+            direction = Planner().direct(tools)
+            direction.notes.append(f"The planner finished this, because {self._orchestrator.name} failed: {error}.")
+            answer.models.append(Planner.name)
+        else:
+            answer.models.append(self._orchestrator.name)
+        return direction
 
-    def _second_opinion(
-        self, expert: OutsideExpert, escalation: Escalation, audio: Samples, answer: Investigation
+    def _decide(
+        self, deciding: Detection, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation
     ) -> None:
-        """An operator configures an outside expert because it is the stronger one, so its score decides."""
-        screening, answer.log_odds = answer.log_odds, expert.log_odds(audio)
-        self._record(answer, escalation, expert.name)
-        answer.facts.append(
-            f"{expert.name} decides, with {probability(answer.log_odds):.2f}; "
-            f"the screening expert gives {probability(screening):.2f}."
-        )
+        span, on_stem = deciding.component, deciding.stem != "mixture"
+        answer.log_odds, answer.stem = deciding.log_odds - deciding.allowance, deciding.stem
+        if deciding.log_odds > 0 and not deciding.allowance:
+            # A flagged stretch has the tracker's coarse edges, so its run may reach into the context.
+            searched = span if escalation.reason == "survey" else Component(span.content, 0, tools.duration_s)
+            run = tools.locate(searched, on_stem)
+            span = run if run and run.overlap_s(span) else span
+        answer.start_sample, answer.end_sample = excerpt.leg_span(span.start_s, span.end_s)
+        neighbours = tools.neighbours(span)
+        answer.allowed_voice = self._kit.scorer.bank.allowed_voice(neighbours)
+        answer.exemplars = [
+            Exemplar(similarity=similarity, **entry.model_dump(include=set(Exemplar.model_fields)))
+            for entry, similarity in neighbours
+        ]
+        answer.facts = facts.about(deciding, tools, excerpt, answer.exemplars)
+        if self._outside and span.content in self._outside.contents:
+            self._second_opinion(self._outside, deciding, tools, answer)
+        if answer.opinion:
+            answer.log_odds += answer.opinion.log_odds
 
     @staticmethod
-    def _record(answer: Investigation, escalation: Escalation, model: str) -> None:
-        answer.models.append(model)
-        answer.trace.append(
-            TraceStep(
-                tool=f"{escalation.content}_deepfake_detector",
-                start_s=seconds(escalation.start_sample),
-                end_s=seconds(escalation.end_sample),
-                score=probability(answer.log_odds),
-                channel=escalation.leg.channel,
-                model=model,
-            )
+    def _second_opinion(expert: OutsideExpert, deciding: Detection, tools: Toolbox, answer: Investigation) -> None:
+        """An operator configures an outside expert because it is the stronger one, so its score decides."""
+        content, start_s, end_s = deciding.component
+        audio = getattr(tools.stems, deciding.stem, tools.audio)
+        with tools.traced(f"{content}_deepfake_detector", start_s, end_s, expert.name, deciding.stem) as step:
+            log_odds = expert.log_odds(audio[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)])
+            step.score, answer.log_odds = probability(log_odds), log_odds - deciding.allowance
+        answer.facts.append(
+            f"{expert.name} decides, with {step.score:.2f}; the bundled expert gives {deciding.score:.2f}."
+        )
+
+    def _finding(self, found: Detection, excerpt: Excerpt, escalation: Escalation) -> Finding:
+        """Only the tracker calls anything fake, since it keeps the false-alarm budget."""
+        content, log_odds = found.component.content, found.log_odds - found.allowance
+        start, end = excerpt.leg_span(found.component.start_s, found.component.end_s)
+        return Finding(
+            start_s=seconds(start),
+            end_s=seconds(end),
+            channel=escalation.leg.channel,
+            content=content,
+            verdict="real" if log_odds < self._calibration.experts[content].real_below else "uncertain",
+            score=probability(log_odds),
+            stem=found.stem,
         )
 
 
-def _own_audio(clip: Clip) -> Samples:
-    return from_pcm16(clip.pcm)[-clip.samples :]
+def _is_examined(part: Component, detections: Sequence[Detection]) -> bool:
+    covered_s = sum(part.overlap_s(found.component) for found in detections if found.component.is_voice == part.is_voice)
+    return covered_s >= part.duration_s / 2
 
 
-def _windows(clips: Sequence[Clip]) -> Iterator[tuple[int, Samples]]:
-    """Each clip, and the windows that overlap it and an adjoining one before, with the sample where each ends."""
-    for previous, clip in zip([None, *clips], clips, strict=False):
-        if previous is not None and previous.end_sample == clip.start_sample:
-            joined = np.concatenate([from_pcm16(previous.pcm), _own_audio(clip)])
-            for offset in range(HOP, clip.samples, HOP):
-                yield clip.start_sample + offset, sliding_window_view(joined, CLIP_SAMPLES)[offset]
-        yield clip.end_sample, from_pcm16(clip.pcm)
-
-
-def _locate(ends: NDArray[np.int64], excess: NDArray[np.float64]) -> tuple[int, int]:
-    """The run of windows with the largest total. An edge lies mid-window, unless no window adjoins it."""
-    totals = np.concatenate([[0.0], np.cumsum(excess)])
-    last = int(np.argmax((totals - np.minimum.accumulate(totals))[1:]))
-    first = int(np.argmin(totals[: last + 1]))
-    inset = (CLIP_SAMPLES - HOP) // 2
-    follows = first > 0 and ends[first] - ends[first - 1] <= HOP
-    precedes = last + 1 < len(ends) and ends[last + 1] - ends[last] <= HOP
-    return max(0, int(ends[first]) - CLIP_SAMPLES + inset * int(follows)), int(ends[last]) - inset * int(precedes)
+def _on_leg(step: TraceStep, excerpt: Excerpt, escalation: Escalation) -> TraceStep:
+    start, end = excerpt.leg_span(step.start_s, step.end_s)
+    return step.model_copy(update={"start_s": seconds(start), "end_s": seconds(end), "channel": escalation.leg.channel})

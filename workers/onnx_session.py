@@ -30,3 +30,11 @@ def open_session(
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def run_session(session: onnxruntime.InferenceSession, name: str, values: Samples) -> list[Samples]:
+    """For a graph with one input."""
+    try:
+        return list(session.run(None, {session.get_inputs()[0].name: values}))
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise ModelError(f"{name} failed: {first_line(error)}") from error

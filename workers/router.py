@@ -1,5 +1,6 @@
-"""The kNN router: how far a clip is from what the experts were trained on, and what lies nearest."""
+"""The kNN router: how far a clip is from what the experts were trained on."""
 
+from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -9,52 +10,43 @@ from numpy.typing import NDArray
 
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
-from earwitness_core.results import Exemplar
-from earwitness_core.vocabulary import CONTENTS
 
 REFERENCE_FILE = "reference.npz"
 NEIGHBOURS = 5
 PERCENTILE = 95
+_WHITENING_POWER, _WHITENING_FLOOR = 0.4, 1e-4
 
 
 class Router:
     def __init__(self, model_dir: Path) -> None:
         try:
             with np.load(model_dir / REFERENCE_FILE) as stored:
-                self._fake, self._content, self._generator = stored["fake"], stored["content"], stored["generator"]
-                self._index, self._threshold = _index_of(stored["embeddings"]), float(stored["threshold"])
+                self._reference, self._threshold = stored["embeddings"].astype(np.float32), float(stored["threshold"])
         except (OSError, KeyError, ValueError, BadZipFile) as error:
             raise ModelError(f"{model_dir / REFERENCE_FILE} cannot be loaded: {error}") from error
+        self._index = _index_of(self._reference)
 
     def out_of_distribution(self, embeddings: Samples) -> NDArray[np.bool_]:
         return _distances(self._index, embeddings) > self._threshold
 
-    def nearest(self, embeddings: Samples) -> list[Exemplar]:
-        """The references nearest to a stretch: each clip nominates its own, and the closest overall are kept."""
-        similarities, rows = (found.ravel() for found in self._index.search(embeddings, NEIGHBOURS))
-        best = {rows[place]: similarities[place] for place in np.argsort(similarities)}
-        return [
-            Exemplar(
-                label="fake" if self._fake[row] else "real",
-                content=CONTENTS[self._content[row]],
-                generator=str(self._generator[row]),
-                similarity=round(float(best[row]), 3),
-            )
-            for row in sorted(best, key=best.__getitem__, reverse=True)[:NEIGHBOURS]
-        ]
+    def whiten(self, embeddings: Samples) -> Samples:
+        """Unit vectors for comparing with exemplars. Raw embeddings vary mostly with the expert's own opinion."""
+        mean, transform = self._whitening
+        points = (embeddings - mean) @ transform
+        return np.asarray(points / (np.linalg.norm(points, axis=-1, keepdims=True) + 1e-9), np.float32)
+
+    @cached_property
+    def _whitening(self) -> tuple[Samples, Samples]:
+        variances, axes = np.linalg.eigh(np.cov(self._reference.T))
+        scales = (variances.clip(0) + _WHITENING_FLOOR) ** -_WHITENING_POWER
+        return self._reference.mean(axis=0), (axes * scales).astype(np.float32)
 
 
-def write_reference(model_dir: Path, embeddings: Samples, exemplars: list[Exemplar], unseen: Samples) -> None:
+def write_reference(model_dir: Path, embeddings: Samples, unseen: Samples) -> None:
     """`unseen` must come from sources outside the reference: clips of one source are far closer to each other."""
     stored = embeddings.astype(np.float16)
-    np.savez_compressed(
-        model_dir / REFERENCE_FILE,
-        embeddings=stored,
-        fake=[exemplar.label == "fake" for exemplar in exemplars],
-        content=[CONTENTS.index(exemplar.content) for exemplar in exemplars],
-        generator=[exemplar.generator for exemplar in exemplars],
-        threshold=np.percentile(_distances(_index_of(stored), unseen), PERCENTILE),
-    )
+    threshold = np.percentile(_distances(_index_of(stored), unseen), PERCENTILE)
+    np.savez_compressed(model_dir / REFERENCE_FILE, embeddings=stored, threshold=threshold)
 
 
 def _index_of(embeddings: np.ndarray) -> faiss.Index:

@@ -3,15 +3,18 @@
 All its state is in `LegState`, which can be stored and resumed. It has no clock: time is the leg's samples.
 """
 
-from pydantic import BaseModel
-
 from earwitness_core.audio import SAMPLE_RATE, seconds
-from earwitness_core.messages import Escalation, Investigation, Leg, Score, digest
+from earwitness_core.messages import Escalation, Investigation, Score, digest
 from earwitness_core.results import Alert, TraceStep
 from earwitness_core.settings import TrackSettings
+from earwitness_core.vocabulary import Verdict
 from workers.calibration import BRIEF_S, Calibration, probability
 from workers.evidence import LONGEST_STRETCH, Evidence, Layer, Point, Stretch, layer_of, weigh
 from workers.incident import Incident, Pending
+from workers.leg_state import LegState
+from workers.verdict import Standing, Tally, judge
+
+__all__ = ["Event", "LegState", "Tracker"]
 
 Event = Alert | Escalation
 
@@ -26,25 +29,9 @@ _NEWSWORTHY_S = 30
 """A confirmed incident is announced again when it has grown this much, and when it ends."""
 _UNFAMILIAR_CLIPS = 4
 _OUT_OF_REACH = 1e9
-
-
-class LegState(BaseModel):
-    leg: Leg
-    next_sample: int = 0
-    not_analysed_samples: int = 0
-    ended: bool = False
-    layers: dict[Layer, Evidence] = {}
-    incidents: list[Incident] = []
-    """Those that are open or await an answer."""
-    pending: dict[str, tuple[Pending, int]] = {}
-    """By escalation id, each with the sample it reaches to."""
-    unfamiliar_run: int = 0
-    escalation_tokens: float | None = None
-    suspicious_until: int = 0
-
-    @property
-    def is_settled(self) -> bool:
-        return not self.incidents and not self.pending
+_SURVEY_CLIPS = 22
+_STANDS_OUT = 3.0
+"""Evidence of one clip that makes a brief recording worth searching for a few synthetic words."""
 
 
 class Tracker:
@@ -62,6 +49,7 @@ class Tracker:
         )
         self._earn_tokens(score.end_sample - state.next_sample)
         state.next_sample, state.ended = score.end_sample, score.kind == "end"
+        state.cut_short = state.ended and bool(score.note)
         for layer, evidence in state.layers.items():
             if state.ended and evidence.judged_s <= BRIEF_S:
                 self._follow(layer)  # now that it is known to be brief, a lower bar applies
@@ -73,14 +61,28 @@ class Tracker:
             layer = layer_of(reading.content)
             point = Point(score.start_sample, score.end_sample, reading.content, reading.evidence, score.clip_ref)
             state.layers.setdefault(layer, Evidence()).add(point)
+            state.tallies.setdefault(layer, Tally()).add(point, self._calibration)
+            state.is_layered |= len(reading.present) > 1
             state.unfamiliar_run = state.unfamiliar_run + 1 if reading.out_of_distribution else 0
             self._follow(layer)
+        if state.ended and not state.suspicious_until:
+            self._survey()
         return self._drain()
+
+    def verdict(self) -> tuple[Verdict, float | None]:
+        """Of the leg so far, with its score."""
+        state = self.state
+        standing = [*map(_standing, state.incidents), *([state.strongest_past] if state.strongest_past else [])]
+        heard = state.heard(self._calibration)
+        verdict, score, _ = judge(heard, standing, self._calibration, self._settings.suspicion_budget)
+        return verdict if verdict == "fake" or state.is_whole else "uncertain", score
 
     def on_investigation(self, answer: Investigation) -> list[Event]:
         if answer.escalation_id not in self.state.pending:
             return []
         asked, asked_until = self.state.pending.pop(answer.escalation_id)
+        if asked.is_survey:
+            self.state.survey = answer
         incident = self._incident_for(asked, answer)
         if incident is not None:
             was_confirmed = incident.state == "confirmed"
@@ -196,6 +198,30 @@ class Tracker:
             end_sample=stretch.end_sample,
             clip_refs=[point.clip_ref for point in clips],
         )
+        self._ask(escalation, stretch, incident, until)
+
+    def _survey(self) -> None:
+        """Screening judges only the foreground, in stretches, so a brief recording with more in it is examined whole."""
+        state = self.state
+        points = sorted(point for evidence in state.layers.values() for point in evidence.points)
+        judged_s = sum(evidence.judged_s for evidence in state.layers.values())
+        if not points or len(points) > _SURVEY_CLIPS or sum(point.duration_s for point in points) < judged_s - 0.5:
+            return
+        stands_out = any(point.content == "speech" and point.evidence >= _STANDS_OUT for point in points)
+        if state.is_layered or stands_out or len({point.content for point in points}) > 1:
+            whole = Stretch(points[0].start_sample, points[-1].end_sample, "speech", 0.0)
+            escalation = Escalation(
+                escalation_id=digest(state.leg.key, "survey"),
+                leg=state.leg,
+                reason="survey",
+                content=whole.content,
+                start_sample=whole.start_sample,
+                end_sample=whole.end_sample,
+                clip_refs=[point.clip_ref for point in points],
+            )
+            self._ask(escalation, whole, None, whole.end_sample)
+
+    def _ask(self, escalation: Escalation, stretch: Stretch, incident: Incident | None, until: int) -> None:
         asked = Pending(
             incident_id=incident.incident_id if incident else None,
             content=stretch.content,
@@ -203,7 +229,9 @@ class Tracker:
             confirm_at=self._bar(stretch),
             dismiss_below=self._calibration.experts[stretch.content].real_below,
             covers_start=incident is not None and stretch.start_sample <= incident.first_sample,
+            is_survey=escalation.reason == "survey",
         )
+        escalation.keep_audio_from = -_OUT_OF_REACH if incident else asked.confirm_at
         self.state.pending[escalation.escalation_id] = (asked, until)
         self._events.append(escalation)
 
@@ -232,10 +260,13 @@ class Tracker:
         if incident.state == "suspected" or incident.has_news:
             incident.conclude()
             self._alert(incident)
+        if incident.state != "dismissed":
+            past = [_standing(incident), *([self.state.strongest_past] if self.state.strongest_past else [])]
+            self.state.strongest_past = max(past, key=lambda standing: standing.rank)
 
     def _bar(self, stretch: Stretch, budget: float | None = None) -> float:
         expert = self._calibration.experts[stretch.content]
-        judged_s = self.state.layers[layer_of(stretch.content)].judged_s
+        judged_s = self.state.layers.get(layer_of(stretch.content), Evidence()).judged_s
         bar = expert.threshold(budget or self._settings.false_alarm_budget, judged_s, self.state.ended)
         return bar if expert.keeps_budget else _OUT_OF_REACH
 
@@ -269,3 +300,7 @@ class Tracker:
     def _drain(self) -> list[Event]:
         events, self._events = self._events, []
         return events
+
+
+def _standing(incident: Incident) -> Standing:
+    return Standing(confirmed=incident.state == "confirmed", score=probability(incident.log_odds))

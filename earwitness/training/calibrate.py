@@ -16,7 +16,6 @@ from earwitness.corpus.manifest import Recording
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.examples import sampling_weights
 from earwitness_core.audio import CLIP_SAMPLES, Samples
-from earwitness_core.results import Exemplar
 from earwitness_core.settings import TrackSettings
 from earwitness_core.vocabulary import BANDS, CONTENTS, Band, Content
 from streamer.decode import read_mono
@@ -206,12 +205,8 @@ def build_reference(
         for heard in ordered_map(partial(_hear_one_second, network, training), enumerate(picks), usable_cores())
         if heard
     ]
-    exemplars = [
-        Exemplar(label="fake" if row.is_fake else "real", content=row.domain, generator=row.generator, similarity=1)
-        for row in (heard.recording for heard in found)
-    ]
     embeddings, others = (np.concatenate([heard.outputs.embeddings for heard in group]) for group in (found, unseen))
-    write_reference(model_dir, embeddings, exemplars, others)
+    write_reference(model_dir, embeddings, others)
 
 
 def _hear_one_second(network: Network, training: Sequence[Recording], numbered: tuple[int, int]) -> Heard | None:

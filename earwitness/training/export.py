@@ -14,6 +14,9 @@ from torch.nn.functional import normalize
 
 from earwitness_core.audio import CLIP_SAMPLES, Samples
 from workers.experts import NETWORK_FILE
+from workers.scene import SCENE_FILE
+from workers.spectrogram import BINS
+from workers.tools import FRAMES_FILE
 
 
 class Ensemble(nn.Module):
@@ -29,15 +32,19 @@ class Ensemble(nn.Module):
 
 def to_onnx(model: nn.Module, samples: int, outputs: list[str]) -> onnx.ModelProto:
     """The graph takes `clips`, a batch of waveforms of that many samples."""
+    return _export(model, "clips", torch.randn(2, samples), 0, outputs)
+
+
+def _export(model: nn.Module, name: str, example: Tensor, free_axis: int, outputs: list[str]) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     model.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model,
-            (torch.randn(2, samples),),
-            input_names=["clips"],
+            (example,),
+            input_names=[name],
             output_names=outputs,
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            dynamic_shapes=({free_axis: torch.export.Dim("frames" if free_axis else "batch")},),
             opset_version=20,
             verbose=False,
         )
@@ -51,18 +58,30 @@ def to_onnx(model: nn.Module, samples: int, outputs: list[str]) -> onnx.ModelPro
 
 
 def export_screening(members: Sequence[nn.Module], model_dir: Path, int8_examples: Samples | None) -> None:
-    """With `int8_examples`, activations get fixed scales. Dynamic ones would tie a clip's score to its batch."""
-    model_dir.mkdir(parents=True, exist_ok=True)
     proto = to_onnx(Ensemble(members), CLIP_SAMPLES, ["logits", "presence", "embedding"])
+    _save(proto, model_dir / NETWORK_FILE, int8_examples)
+
+
+def export_frames(network: nn.Module, model_dir: Path, int8_examples: Samples | None) -> None:
+    _save(to_onnx(network, CLIP_SAMPLES, ["logits"]), model_dir / FRAMES_FILE, int8_examples)
+
+
+def export_scene(network: nn.Module, model_dir: Path) -> None:
+    _save(_export(network, "power", torch.rand(1, 50, BINS), 1, ["mask", "content"]), model_dir / SCENE_FILE, None)
+
+
+def _save(proto: onnx.ModelProto, path: Path, int8_examples: Samples | None) -> None:
+    """With `int8_examples`, activations get fixed scales. Dynamic ones would tie a clip's score to its batch."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     if int8_examples is None:
-        onnx.save(proto, model_dir / NETWORK_FILE)
+        onnx.save(proto, path)
         return
     logging.getLogger().setLevel(logging.ERROR)  # the quantiser advises a step that the exporter has done
     with TemporaryDirectory() as folder:
         onnx.save(proto, Path(folder) / NETWORK_FILE)
         quantization.quantize_static(
             Path(folder) / NETWORK_FILE,
-            model_dir / NETWORK_FILE,
+            path,
             _Batches(int8_examples),
             nodes_to_quantize=_quantisable(proto.graph),
             activation_type=quantization.QuantType.QUInt8,

@@ -1,7 +1,67 @@
 """Settings of the console, the HTTP API and webhooks."""
 
-from earwitness_core.settings.section import Section
+import base64
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, model_validator
+
+from earwitness_core.settings.section import Seconds, Section
+
+Token = Annotated[SecretStr, Field(min_length=16, max_length=512)]
+"""Long enough that guessing is hopeless if it is random."""
+OperatorName = Annotated[str, Field(min_length=1, max_length=64)]
+
+
+def _split_on_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+class WebhookSettings(Section):
+    url: HttpUrl
+    secret: Token
+    timeout_s: Annotated[float, Field(gt=0, le=25)] = 10
+
+    @property
+    def key(self) -> bytes:
+        """Standard Webhooks writes a key as `whsec_` and base64. Any other secret is the key itself."""
+        secret = self.secret.get_secret_value()
+        if secret.startswith("whsec_"):
+            return base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+        return secret.encode()
+
+    @model_validator(mode="after")
+    def _key_is_readable(self) -> Self:
+        try:
+            _ = self.key
+        except ValueError as error:
+            raise ValueError("a secret that starts with whsec_ must go on in base64") from error
+        return self
 
 
 class ConsoleSettings(Section):
-    pass
+    token: Token | None = None
+    """Shared: whoever signs in with it gives their own name."""
+    operators: dict[OperatorName, Token] = {}
+    """A token each, by the name that their reviews carry."""
+    hosts: Annotated[list[str], BeforeValidator(_split_on_commas)] = []
+    session_hours: Annotated[float, Field(gt=0, le=8760)] = 12
+    queue_hours: Annotated[float, Field(gt=0, le=8760)] = 8
+    stall_after_s: Seconds = 15
+    upload_mb: Annotated[int, Field(ge=1, le=4096)] = 50
+    upload_minutes: Annotated[float, Field(gt=0, le=600)] = 30
+    drift_rate: Annotated[float, Field(gt=0, le=1)] = 0.25
+    drift_minutes: Annotated[int, Field(ge=2, le=10_080)] = 60
+    webhook: WebhookSettings | None = None
+
+    @property
+    def needs_login(self) -> bool:
+        return bool(self.token or self.operators)
+
+    @model_validator(mode="after")
+    def _tokens_tell_people_apart(self) -> Self:
+        tokens = [*self.operators.values(), *([self.token] if self.token else [])]
+        if len(set(tokens)) < len(tokens):
+            raise ValueError("two tokens are the same")
+        if self.hosts and not tokens:
+            raise ValueError("hosts opens the console to other machines, so it needs a token or operators")
+        return self

@@ -32,9 +32,12 @@ class InvestigateSettings(Section):
     expert: OutsideExpertSettings | None = None
     orchestrator: Orchestration = "planner"
     separator: Literal["bundled", "demucs"] = "bundled"
+    demucs_model: str = "htdemucs"
+    demucs_dir: Path | None = None
     device: Device = "cpu"
 
 
 class BankSettings(Section):
     dir: Path | None = None
     review_retention_days: Annotated[float, Field(ge=0.001, le=3650)] = 90
+    adapt_retention_days: Annotated[float, Field(ge=0.001, le=3650)] | None = None

@@ -1,9 +1,9 @@
 """Settings of NATS, of screening and tracking, and of logs."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, SecretStr, model_validator
 
 from earwitness_core.settings.section import Budget, Seconds, Section
 from earwitness_core.vocabulary import Device
@@ -19,6 +19,22 @@ class NatsSettings(Section):
     evidence_store_mb: Annotated[int, Field(ge=16, le=2**24)] = 2048
     audio_on_disk: bool = True
     replicas: Annotated[int, Field(ge=1, le=5)] = 1
+    user: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    credentials_file: Path | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    inbox_prefix: Annotated[str, Field(pattern=r"^[\w-]+(\.[\w-]+)*$", max_length=128)] = "_INBOX"
+
+    @model_validator(mode="after")
+    def _come_in_pairs(self) -> Self:
+        if (self.user is None) != (self.password is None):
+            raise ValueError("user and password go together")
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("tls_key needs tls_cert")
+        return self
 
 
 class ScreenSettings(Section):
@@ -26,6 +42,8 @@ class ScreenSettings(Section):
     threads: Annotated[int, Field(ge=1, le=256)] = 1
     batch_size: Annotated[int, Field(ge=1, le=1024)] = 16
     device: Device = "cpu"
+    max_lag_s: Seconds = 5
+    """Live audio is thinned once it waits this long for a worker and the wait is still growing."""
 
 
 class TrackSettings(Section):
@@ -35,6 +53,7 @@ class TrackSettings(Section):
     reorder_deadline_s: Seconds = 20
     idle_deadline_s: Seconds = 30
     investigation_deadline_s: Seconds = 120
+    dead_air_s: Seconds = 10
 
 
 class LogSettings(Section):

@@ -1,14 +1,19 @@
 """Pulls batches from a durable consumer, and keeps a service running through outages."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+import json
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 import structlog
+from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.errors import ConnectionReconnectingError
 from nats.js import JetStreamContext
-from nats.js.api import ConsumerConfig
+from nats.js.api import ConsumerConfig, Header, StatusCode
+from nats.js.errors import APIError, NotFoundError
 
 from earwitness_core.bus import TRANSIENT, describe, pause
 from earwitness_core.errors import MessageError
@@ -19,42 +24,102 @@ log = structlog.get_logger()
 ACK_WAIT_S = 10
 M = TypeVar("M", bound=Message)
 
+_ANSWER_S = 3
+_REPEAT_WARNING_S = 30
+_warned_at: dict[str, float] = {}
+
 
 class Inbox:
-    def __init__(self, subscription: JetStreamContext.PullSubscription) -> None:
-        self._subscription = subscription
+    """One pull request serves many `take`s. The library's `fetch` sends one or two for each, and cannot tell a quiet
+    consumer from one that was lost with its server."""
+
+    def __init__(self, client: Client, stream: str, durable: str) -> None:
+        self._client, self._pull_subject = client, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{durable}"
+        self.address, self._reconnects = client.new_inbox(), client.stats["reconnects"]
+        self.arrived: list[Msg] = []
+        self._owed, self._answer_by = 0, 0.0
+        self._failure: Exception | None = None
+        self._changed = asyncio.Event()
 
     async def take(self, limit: int, wait_s: float = 0.5) -> list[Msg]:
-        """Waits for one message, then adds those already queued: a batch never waits to fill."""
-        messages: list[Msg] = []
-        with suppress(TimeoutError):
-            messages += await self._subscription.fetch(1, wait_s)
-            queued = min(limit - 1, messages[0].metadata.num_pending) if messages else 0
-            if queued:
-                messages += await self._subscription.fetch(queued, 0.1)
-        return messages
+        """Waits for one message, then adds those that have arrived: a batch never waits to fill."""
+        if not self.arrived and not self._owed:
+            self._owed, self._answer_by = limit, time.monotonic() + wait_s + _ANSWER_S
+            request = {"batch": limit, "expires": int(wait_s * 1e9)}
+            await self._client.publish(self._pull_subject, json.dumps(request).encode(), self.address)
+        while not self.arrived and self._owed:
+            await self._wait()
+        if self._failure:
+            raise self._failure
+        taken, self.arrived = self.arrived[:limit], self.arrived[limit:]
+        return taken
+
+    async def receive(self, message: Msg) -> None:
+        if message.reply:
+            self.arrived.append(message)
+            self._owed = max(0, self._owed - 1)
+        elif message.subject == self.address:
+            self._owed = 0
+            if (message.headers or {}).get(Header.STATUS) != StatusCode.REQUEST_TIMEOUT:
+                self._failure = APIError(description=f"the consumer is unavailable: {message.headers}")
+        self._changed.set()
+
+    async def _wait(self) -> None:
+        self._changed.clear()
+        timer = asyncio.get_running_loop().call_later(1, self._changed.set)
+        await self._changed.wait()
+        timer.cancel()
+        if self.arrived or not self._owed:
+            return
+        if not self._client.is_connected or self._client.stats["reconnects"] != self._reconnects:
+            raise ConnectionReconnectingError
+        if time.monotonic() > self._answer_by:
+            raise TimeoutError
 
 
 @asynccontextmanager
 async def open_inbox(
     js: JetStreamContext, stream: str, subject: str, durable: str, max_deliver: int = -1
 ) -> AsyncIterator[Inbox]:
-    config = ConsumerConfig(ack_wait=ACK_WAIT_S, max_ack_pending=20_000, max_deliver=max_deliver)
-    subscription = await js.pull_subscribe(subject, durable, stream, config)
     try:
-        yield Inbox(subscription)
+        await js.consumer_info(stream, durable)
+    except NotFoundError:
+        config = ConsumerConfig(ack_wait=ACK_WAIT_S, max_ack_pending=20_000, max_deliver=max_deliver)
+        await js.add_consumer(stream, config, name=durable, durable_name=durable, filter_subject=subject)
+    client = js._nc
+    inbox = Inbox(client, stream, durable)
+    subscription = await client.subscribe(inbox.address, cb=inbox.receive)
+    try:
+        yield inbox
     finally:
         with suppress(*TRANSIENT):
-            await subscription.unsubscribe()
+            await (subscription.drain() if client.is_connected else subscription.unsubscribe())
+        await hand_back(inbox.arrived)
+
+
+async def hand_back(messages: Iterable[Msg]) -> None:
+    """So that another worker gets them now, not when their acknowledgement is overdue."""
+    for message in messages:
+        with suppress(*TRANSIENT):
+            await message.nak()
 
 
 async def decode_or_discard(kind: type[M], message: Msg) -> M | None:
     try:
         return kind.decode(message.data)
     except MessageError as error:
-        log.warning("discarded a message", subject=message.subject, cause=str(error))
-        await message.term()
+        await discard(message, str(error))
         return None
+
+
+async def discard(message: Msg, cause: str) -> None:
+    log.warning("discarded a message", subject=message.subject, cause=cause)
+    await message.term()
+
+
+def age_s(message: Msg) -> float:
+    """Since the server stored it."""
+    return max(0.0, time.time() - message.metadata.timestamp.timestamp())
 
 
 async def keep_running(name: str, work: Callable[[], Awaitable[None]], stop: asyncio.Event) -> None:
@@ -63,5 +128,7 @@ async def keep_running(name: str, work: Callable[[], Awaitable[None]], stop: asy
         try:
             await work()
         except TRANSIENT as error:
-            log.warning("NATS failed a request; retrying", worker=name, cause=describe(error))
+            if time.monotonic() - _warned_at.get(name, -_REPEAT_WARNING_S) >= _REPEAT_WARNING_S:
+                _warned_at[name] = time.monotonic()
+                log.warning("NATS failed a request; retrying", worker=name, cause=describe(error))
             await pause(stop, 1)

@@ -4,25 +4,26 @@ import math
 import uuid
 from contextlib import suppress
 
+from nats.js import JetStreamContext
 from nats.js.errors import KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
-from earwitness_core.bus import bucket_entries
-from earwitness_core.subjects import PARTITIONS
+from earwitness_core.bus import leader_entries
+from earwitness_core.subjects import LEASES, PARTITIONS
 
 
 class Leases:
     """A lease is a key that expires unless its owner keeps rewriting it."""
 
-    def __init__(self, bucket: KeyValue) -> None:
-        self._bucket, self._owner = bucket, uuid.uuid4().hex
+    def __init__(self, js: JetStreamContext, bucket: KeyValue) -> None:
+        self._js, self._bucket, self._owner = js, bucket, uuid.uuid4().hex
         self.held: dict[int, int] = {}
         """The key's revision, by partition."""
 
     async def renew(self) -> set[int]:
         """Keeps and takes leases up to a fair share. Returns the partitions above that share, to be released."""
-        await self._bucket.put(f"worker.{self._owner}", b"")
-        entries = {entry.key: entry for entry in await bucket_entries(self._bucket)}
+        await self._bucket.put(f"worker.{self._owner}", b"alive")
+        entries = {entry.key: entry for entry in await leader_entries(self._js, LEASES) if entry.value}
         share = math.ceil(PARTITIONS / max(1, sum(key.startswith("worker.") for key in entries)))
         owner, held = self._owner.encode(), {}
         for partition in range(PARTITIONS):

@@ -1,157 +1,167 @@
-"""Follows one partition: puts each leg's scores in order, applies deadlines, and stores before it acknowledges."""
+"""Follows one partition: hands each message to its leg, and stores the result before it acknowledges."""
 
 import asyncio
 import time
+from collections.abc import Callable
 
 import structlog
 from nats.aio.msg import Msg
+from nats.errors import MaxPayloadError
 from nats.js import JetStreamContext
+from nats.js.errors import NotFoundError
 
 from earwitness_core import subjects
-from earwitness_core.audio import seconds
 from earwitness_core.bus import publish_once
-from earwitness_core.messages import Investigation, Leg, Score
-from earwitness_core.results import Alert
+from earwitness_core.errors import MessageError
+from earwitness_core.messages import Clip, Escalation, Investigation, Score
+from earwitness_core.results import Alert, StreamEvent
 from earwitness_core.settings import TrackSettings
 from workers.calibration import Calibration
 from workers.services.checkpoints import Checkpoint, Checkpoints
-from workers.services.inbox import decode_or_discard, keep_running, open_inbox
-from workers.track import Tracker
+from workers.services.events import event_id
+from workers.services.followed_leg import FollowedLeg
+from workers.services.inbox import age_s, decode_or_discard, discard, hand_back, keep_running, open_inbox
+from workers.services.presence import Presence
+from workers.track import LegState
 
 log = structlog.get_logger()
 
 _BATCH = 256
+_MAX_MESSAGE_BYTES = 128 * 1024
+"""Far above any real one. An answer goes into the checkpoint, which has to fit in a message itself."""
 
 
-class _FollowedLeg:
-    def __init__(
-        self, checkpoint: Checkpoint, revision: int | None, calibration: Calibration, settings: TrackSettings
-    ) -> None:
-        self.checkpoint, self.revision, self._settings = checkpoint, revision, settings
-        self._tracker = Tracker(checkpoint.state, calibration, settings)
-        # Early scores wait here unacknowledged, so they are delivered again if this worker dies.
-        self._early: dict[int, tuple[Score, Msg]] = {}
-        self._asked_at: dict[str, float] = {}
-        self._advanced_at = time.monotonic()
-        self._blocked_at: float | None = None
-        self.applied: list[Msg] = []
+class _PoisonError(Exception):
+    """These messages cannot be applied, and may have left their leg's state in memory half changed."""
 
-    def receive(self, item: Score | Investigation, message: Msg) -> None:
-        if isinstance(item, Investigation):
-            self.checkpoint.outbox += self._tracker.on_investigation(item)
-            self.applied.append(message)
-        elif self.checkpoint.state.ended or item.start_sample < self.checkpoint.state.next_sample:
-            self.applied.append(message)
-        else:
-            self._early[item.start_sample] = (item, message)
-
-    def advance(self) -> None:
-        now, state = time.monotonic(), self.checkpoint.state
-        for start in sorted(self._early):
-            if start > state.next_sample and not state.ended:
-                self._blocked_at = self._blocked_at or now
-                if now - self._blocked_at < self._settings.reorder_deadline_s:
-                    break
-                log.warning(
-                    "audio was not analysed",
-                    leg=state.leg.key,
-                    start_s=seconds(state.next_sample),
-                    end_s=seconds(start),
-                )
-            score, message = self._early.pop(start)
-            self.checkpoint.outbox += self._tracker.on_score(score)
-            self.applied.append(message)
-            self._advanced_at = now
-            # Holes behind a missed deadline are skipped together; any other hole gets a full wait.
-            if self._blocked_at and (not self._early or now - self._blocked_at < self._settings.reorder_deadline_s):
-                self._blocked_at = None
-        if self._is_idle():
-            self.checkpoint.outbox += self._tracker.on_stall()
-        self._asked_at = {escalation: self._asked_at.get(escalation, now) for escalation in state.pending}
-        deadline_s = self._settings.investigation_deadline_s
-        for escalation, asked_at in self._asked_at.items():
-            if now - asked_at > deadline_s:
-                self.checkpoint.outbox += self._tracker.on_failure(
-                    escalation, f"no answer came within {deadline_s:g} s"
-                )
-
-    @property
-    def is_finished(self) -> bool:
-        return self.checkpoint.state.is_settled and (self.checkpoint.state.ended or self._is_idle())
-
-    def _is_idle(self) -> bool:
-        return not self._early and time.monotonic() - self._advanced_at > self._settings.idle_deadline_s
+    def __init__(self, messages: list[Msg]) -> None:
+        self.messages = messages
 
 
 class _Partition:
     def __init__(
-        self, js: JetStreamContext, store: Checkpoints, calibration: Calibration, settings: TrackSettings
+        self,
+        js: JetStreamContext,
+        store: Checkpoints,
+        follow: Callable[[Checkpoint, int | None], FollowedLeg],
+        presence: Presence,
     ) -> None:
-        self._js, self._store, self._calibration, self._settings = js, store, calibration, settings
-        self._legs: dict[str, _FollowedLeg] = {}
+        self._js, self._store, self._follow, self._presence = js, store, follow, presence
+        self._legs: dict[str, FollowedLeg] = {}
 
-    def follow(self, checkpoint: Checkpoint, revision: int | None) -> None:
-        self._legs[checkpoint.state.leg.key] = _FollowedLeg(checkpoint, revision, self._calibration, self._settings)
+    async def run(self, number: int, stop: asyncio.Event) -> None:
+        for checkpoint, revision in await self._store.take_over(number):
+            self._legs[checkpoint.state.leg.key] = self._follow(checkpoint, revision)
+        messages: list[Msg] = []
+        try:
+            async with open_inbox(self._js, subjects.TRACKING, subjects.tracking(number), f"track-{number}") as inbox:
+                while not stop.is_set():
+                    await self._step(messages := await inbox.take(_BATCH, wait_s=1))
+        except _PoisonError as poison:
+            for message in poison.messages:
+                await discard(message, f"the tracker cannot apply it: {poison.__cause__!r}"[:300])
+        finally:
+            held = [*messages, *(message for leg in self._legs.values() for message in leg.unacknowledged)]
+            await hand_back(message for message in held if not message.is_acked)
 
-    async def step(self, messages: list[Msg]) -> None:
-        for message in messages:
-            kind: type[Score | Investigation] = Score if message.subject.endswith(".score") else Investigation
-            if item := await decode_or_discard(kind, message):
-                (await self._leg(item.leg)).receive(item, message)
+    async def _step(self, messages: list[Msg]) -> None:
+        received = [(found, message) for message in messages if (found := await self._address(message))]
+        for leg in [leg for leg in self._legs.values() if leg.is_idle]:
+            if not any(leg is addressee for (addressee, _), _ in received):
+                leg.on_idle(*await _unscored_clips(self._js, leg.checkpoint.state))
+        began = time.thread_time()
+        try:
+            for (leg, item), message in received:
+                leg.receive(item, message)
+            for leg in self._legs.values():
+                leg.advance()
+        except Exception as error:
+            if leg.in_hand is None:
+                raise
+            raise _PoisonError([leg.in_hand]) from error
+        self._presence.cpu_s += time.thread_time() - began
+        due = [leg for leg in self._legs.values() if leg.applied or leg.has_changed or leg.checkpoint.outbox]
         # Every commit finishes before any failure is raised, so none runs on behind a restart.
-        for outcome in await asyncio.gather(*map(self._commit, self._due()), return_exceptions=True):
+        for outcome in await asyncio.gather(*map(self._commit, due), return_exceptions=True):
             if outcome is not None:
                 raise outcome
 
-    async def _leg(self, leg: Leg) -> _FollowedLeg:
-        if leg.key not in self._legs:
-            self.follow(await self._store.resume(leg), None)
-        return self._legs[leg.key]
+    async def _address(self, message: Msg) -> tuple[FollowedLeg, Score | Investigation] | None:
+        is_score = message.subject.endswith(".score")
+        kind: type[Score | Investigation] = Score if is_score else Investigation
+        if (item := await decode_or_discard(kind, message)) is None:
+            return None
+        home = (subjects.scores if is_score else subjects.investigations)(item.leg.stream_id)
+        if message.subject != home or len(message.data) > _MAX_MESSAGE_BYTES:
+            await discard(message, "it is too large, or on another stream's subject")
+            return None
+        if item.leg.key not in self._legs:
+            if not is_score:  # a leg that awaits an answer is live, so this one is a repeat
+                await message.ack()
+                return None
+            self._legs[item.leg.key] = self._follow(await self._store.resume(item.leg), None)
+        return self._legs[item.leg.key], item
 
-    def _due(self) -> list[_FollowedLeg]:
-        for leg in self._legs.values():
-            leg.advance()
-        return [leg for leg in self._legs.values() if leg.applied or leg.checkpoint.outbox or leg.is_finished]
-
-    async def _commit(self, leg: _FollowedLeg) -> None:
+    async def _commit(self, leg: FollowedLeg) -> None:
         checkpoint = leg.checkpoint
-        if checkpoint.outbox:
-            leg.revision = await self._store.save(checkpoint, leg.revision)
-            await self._send_outbox(checkpoint)
-        if leg.is_finished:
-            await self._store.retire(checkpoint, leg.revision)
-            del self._legs[checkpoint.state.leg.key]
-        else:
-            leg.revision = await self._store.save(checkpoint, leg.revision)
+        try:
+            if checkpoint.outbox:
+                leg.revision = await self._store.save(checkpoint, leg.revision)
+                for event in checkpoint.outbox:
+                    await _send(self._js, event)
+                checkpoint.outbox = []
+            if leg.is_finished or (checkpoint.events.has_ended and not leg.unacknowledged[len(leg.applied) :]):
+                await self._store.retire(checkpoint, leg.revision)
+                del self._legs[checkpoint.state.leg.key]
+            else:
+                leg.revision = await self._store.save(checkpoint, leg.revision)
+        except MaxPayloadError as error:
+            if not leg.applied:
+                raise
+            raise _PoisonError([max(leg.applied, key=lambda message: len(message.data))]) from error
         for message in leg.applied:
             await message.ack()
-        leg.applied.clear()
+            self._presence.latency.observe(age_s(message))
+        leg.applied, leg.has_changed = [], False
 
-    async def _send_outbox(self, checkpoint: Checkpoint) -> None:
-        for event in checkpoint.outbox:
-            if isinstance(event, Alert):
-                payload = event.model_dump_json().encode()
-                await publish_once(
-                    self._js, subjects.alerts(event.stream_id), payload, f"{event.incident_id}.{event.revision}"
-                )
-                log.info(
-                    "alert", stream=event.stream_id, incident=event.incident_id, state=event.state, score=event.score
-                )
-            else:
-                await publish_once(self._js, subjects.escalations(event.reason), event.encode(), event.escalation_id)
-        checkpoint.outbox = []
+
+async def _send(js: JetStreamContext, event: Alert | Escalation | StreamEvent) -> None:
+    if isinstance(event, Escalation):
+        await publish_once(js, subjects.escalations(event.reason), event.encode(), event.escalation_id)
+        return
+    payload = event.model_dump_json().encode()
+    if isinstance(event, StreamEvent):
+        await publish_once(js, subjects.events(event.stream_id), payload, event_id(event))
+    else:
+        await publish_once(js, subjects.alerts(event.stream_id), payload, f"{event.incident_id}.{event.revision}")
+        log.info("alert", stream=event.stream_id, incident=event.incident_id, state=event.state, score=event.score)
+
+
+async def _unscored_clips(js: JetStreamContext, state: LegState) -> tuple[bool, int]:
+    """Whether the leg's clips are waiting in NATS, and how far they reach, judged by its stream's last clip."""
+    try:
+        stored = await js.get_msg(subjects.CLIPS, subject=subjects.clips(state.leg.stream_id))
+        last = Clip.decode(stored.data or b"")
+        if last.leg.key == state.leg.key:
+            return last.end_sample > state.next_sample or last.kind == "end", last.end_sample
+        screened = (await js.consumer_info(subjects.CLIPS, subjects.SCREEN_CONSUMER)).ack_floor
+    except (NotFoundError, MessageError):
+        return False, 0
+    return screened is not None and screened.stream_seq < (stored.seq or 0), 0
 
 
 async def follow_partition(
-    js: JetStreamContext, number: int, calibration: Calibration, settings: TrackSettings, stop: asyncio.Event
+    js: JetStreamContext,
+    number: int,
+    calibration: Calibration,
+    settings: TrackSettings,
+    presence: Presence,
+    stop: asyncio.Event,
 ) -> None:
-    async def work() -> None:
-        store = await Checkpoints.open(js)
-        partition = _Partition(js, store, calibration, settings)
-        for checkpoint, revision in await store.live(number):
-            partition.follow(checkpoint, revision)
-        async with open_inbox(js, subjects.TRACKING, subjects.tracking(number), f"track-{number}") as inbox:
-            while not stop.is_set():
-                await partition.step(await inbox.take(_BATCH))
+    def follow(checkpoint: Checkpoint, revision: int | None) -> FollowedLeg:
+        return FollowedLeg(checkpoint, revision, calibration, settings)
 
-    await keep_running(f"track-{number}", work, stop)
+    async def work() -> None:
+        await _Partition(js, await Checkpoints.open(js), follow, presence).run(number, stop)
+
+    await keep_running("track", work, stop)

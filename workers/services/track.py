@@ -13,12 +13,13 @@ from workers.calibration import Calibration
 from workers.services.inbox import keep_running
 from workers.services.leases import Leases
 from workers.services.partition import follow_partition
+from workers.services.presence import Presence
 
 
 async def run_track(
-    js: JetStreamContext, calibration: Calibration, settings: TrackSettings, stop: asyncio.Event
+    js: JetStreamContext, calibration: Calibration, settings: TrackSettings, presence: Presence, stop: asyncio.Event
 ) -> None:
-    leases = Leases(await js.key_value(subjects.LEASES))
+    leases = Leases(js, await js.key_value(subjects.LEASES))
     running: dict[int, tuple[asyncio.Task[None], asyncio.Event]] = {}
 
     async def finish(partitions: Iterable[int]) -> None:
@@ -36,7 +37,7 @@ async def run_track(
             await leases.release(partition)
         for partition in wanted - running.keys():
             done = asyncio.Event()
-            follow = follow_partition(js, partition, calibration, settings, done)
+            follow = follow_partition(js, partition, calibration, settings, presence, done)
             running[partition] = (group.create_task(follow, name=f"track-{partition}"), done)
         await pause(stop, LEASE_S / 3)
 

@@ -1,0 +1,1 @@
+"""Training and evaluation of the audio language model, and the offline phase of ICLAD."""

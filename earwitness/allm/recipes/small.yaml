@@ -1,0 +1,13 @@
+kind: small
+base: HuggingFaceTB/SmolLM2-135M-Instruct
+encoder: openai/whisper-tiny
+scenes: 4000
+epochs: 2
+batch_size: 10
+learning_rate: 0.0015
+weight_decay: 0.01
+lora_rank: 8
+lora_alpha: 16
+whole_share: 0.35
+cue_share: 0.25
+projector_steps: 600

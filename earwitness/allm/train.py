@@ -1,0 +1,99 @@
+"""`earwitness allm train`: from manifests to a folder that `allm.model` can name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import get_peft_model_state_dict
+from safetensors.torch import save_file
+
+from earwitness import terminal
+from earwitness.allm.alignment import align
+from earwitness.allm.cue_lessons import CueLessons
+from earwitness.allm.fit import fit
+from earwitness.allm.heard import doubted, heard_examples, heard_scenes
+from earwitness.allm.lessons import Annotated, Lessons
+from earwitness.allm.recipe import Recipe
+from earwitness.allm.scenes import Scenes
+from earwitness.corpus.channels import Rng
+from earwitness.corpus.manifest import Recording
+from earwitness.stages import Stages
+from earwitness.training.fit import training_device
+from earwitness_core.errors import InputError
+from earwitness_core.messages import digest
+from earwitness_core.settings import Settings
+from workers.allm.card import ADAPTER_FILE, CARD_FILE, PROJECTOR_FILE, Card
+from workers.allm.chat import Clip
+from workers.allm.local.network import Network, fastest_dtype
+from workers.allm.local.small import SmallNetwork
+from workers.allm.tooldf.compact import Compact
+
+_SCENES_PER_EXAMPLE, _LEAST_EXAMPLES = 5, 12
+
+
+def train(recordings: Sequence[Recording], out: Path, recipe: Recipe, settings: Settings) -> Path:
+    """Work is kept under digests of what it depends on, so a changed corpus or recipe starts afresh."""
+    if not (training := [row for row in recordings if row.split == "train"]):
+        raise InputError("no row has the split 'train'")
+    work = out / f"work-{digest([(row.path.name, row.label, row.domain) for row in training], recipe.encoder)[:8]}"
+    work.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(0)
+    network, lessons = (_small if recipe.kind == "small" else _omni)(training, recipe, settings, work)
+    adapter = network.add_lora(recipe.lora_rank, recipe.lora_alpha)
+    if isinstance(network, SmallNetwork):
+        network.projector.detail.requires_grad_()
+        network.projector.words.requires_grad_()
+    with terminal.progress_bars() as progress:
+        bar = progress.add_task("training", total=recipe.steps)
+        for done in fit(network, lessons.batch, recipe, work / f"checkpoint-{digest(recipe)[:8]}.pt"):
+            progress.update(bar, completed=done)
+    return publish(network, adapter, recipe, out / "model")
+
+
+def _small(training: list[Recording], recipe: Recipe, settings: Settings, work: Path) -> tuple[Network, Lessons]:
+    device = training_device()
+    network, toolkit = SmallNetwork(recipe.base, recipe.encoder).to(device), Stages(settings).toolkit
+    network.cast_bases(fastest_dtype(device))
+    wanted = max(_LEAST_EXAMPLES, recipe.scenes // _SCENES_PER_EXAMPLE)
+    with terminal.progress_bars() as progress:
+        hearing = heard_scenes(
+            Scenes(training), recipe.scenes, lambda audio: toolkit.open(audio).content_frames, network.encoder, work
+        )
+        scenes = list(progress.track(hearing, recipe.scenes, description="scenes"))
+        measuring = heard_examples(training, wanted, network.encoder, work)
+        examples = list(progress.track(measuring, wanted, description="exemplars"))
+    align(network.projector, scenes, recipe.projector_steps)
+
+    def scene(number: int, rng: Rng) -> Annotated:
+        clip, parts = scenes[number]
+        return doubted(clip, rng), parts
+
+    return network, Lessons(recipe, Compact(), scene, CueLessons(examples).draw)
+
+
+def _omni(training: list[Recording], recipe: Recipe, settings: Settings, work: Path) -> tuple[Network, Lessons]:
+    from workers.allm.local.omni import OmniNetwork
+    from workers.allm.tooldf.hermes import Hermes
+    from workers.allm.tooldf.prompts import system_text
+
+    device, scenes = training_device(), Scenes(training)
+
+    def scene(number: int, rng: Rng) -> Annotated:
+        drawn = scenes.draw(number)
+        return Clip(drawn.audio), drawn.parts
+
+    network = OmniNetwork(recipe.base, fastest_dtype(device)).to(device)
+    return network, Lessons(recipe, Hermes(system_text(settings.allm)), scene)
+
+
+def publish(network: Network, adapter: Any, recipe: Recipe, folder: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    weights = get_peft_model_state_dict(adapter, save_embedding_layers=False)
+    save_file({name: values.half().cpu() for name, values in weights.items()}, folder / ADAPTER_FILE)
+    adapter.active_peft_config.save_pretrained(folder)
+    if isinstance(network, SmallNetwork):
+        save_file(network.projector.state_dict(), folder / PROJECTOR_FILE)
+    card = Card(kind=recipe.kind, base=recipe.base, encoder=recipe.encoder if recipe.kind == "small" else None)
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
+    return folder

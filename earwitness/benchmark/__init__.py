@@ -1,0 +1,1 @@
+"""Measures speed through the interfaces that users call."""

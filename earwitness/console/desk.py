@@ -1,0 +1,147 @@
+"""All that the console shows, and what an operator can change."""
+
+import asyncio
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+import structlog
+from nats.aio.client import Client
+
+from earwitness.console import names
+from earwitness.console.filters import Filters
+from earwitness.console.history import History
+from earwitness.console.mutes import MAX_RULES, MuteRequest, MuteRule
+from earwitness.console.records import Records
+from earwitness.console.reviews import Review, ReviewRequest, open_reviews
+from earwitness.console.vitals import Vitals
+from earwitness.console.wall import Wall
+from earwitness_core.bus import ensure_layout
+from earwitness_core.errors import InputError, ModelError
+from earwitness_core.evidence import EvidenceStore
+from earwitness_core.results import Alert
+from earwitness_core.settings import Settings
+from workers.services.bank import SharedBank
+from workers.services.presence import Presence
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Stores:
+    reviews: Records
+    mutes: Records
+    evidence: EvidenceStore
+    bank: SharedBank
+
+    @classmethod
+    async def open(cls, client: Client, settings: Settings) -> Self:
+        js = client.jetstream()
+        await ensure_layout(js, settings.nats)
+        return cls(
+            await open_reviews(js, settings.nats),
+            await Records.open(js, names.MUTES, settings.nats.replicas),
+            await EvidenceStore.open(js, settings.nats),
+            await SharedBank.open(js, settings),
+        )
+
+
+class Desk:
+    def __init__(self, client: Client, settings: Settings, stores: Stores) -> None:
+        self.client, self.settings, self.stores = client, settings, stores
+        self.history, self.vitals = History(), Vitals(settings.console)
+        self.wall = Wall(self.history, self.vitals, settings.console)
+        self.workers: list[Presence] | None = None
+        """None until the first roll call."""
+        self.loaded = asyncio.Event()
+        """Set while the history holds all that NATS does."""
+        self.failure = ""
+        """Why following NATS last failed, until it works again."""
+        self.news = asyncio.Event()
+        """Set when open pages should not wait for their next regular update."""
+        self._reviewing, self._muting = asyncio.Lock(), asyncio.Lock()
+        self._changed_rules: set[str] = set()
+
+    def announce(self, stream_id: str | None = None) -> None:
+        self.wall.refresh(stream_id)
+        self.news.set()
+
+    def forget(self, stream_id: str) -> None:
+        self.history.forget(stream_id)
+        self.wall.remove(stream_id)
+        self.announce(stream_id)
+
+    async def review(self, alert: Alert, request: ReviewRequest, reviewer: str) -> Review:
+        async with self._reviewing:
+            review = Review(
+                incident_id=alert.incident_id,
+                stream_id=alert.stream_id,
+                revision=alert.revision,
+                decision=request.decision,
+                reviewer=reviewer,
+                reviewed_at=datetime.now(UTC),
+                note=request.note,
+            )
+            return await self._record(review, alert)
+
+    async def complete_review(self, alert: Alert) -> None:
+        """An operator may decide before the audio is stored. The bank then learns when it comes."""
+        if not alert.evidence or self.history.review(alert.incident_id) is None:
+            return
+        async with self._reviewing:
+            if (review := self.history.review(alert.incident_id)) and not review.exemplar_id:
+                await self._record(review, alert)
+
+    async def _record(self, review: Review, alert: Alert) -> Review:
+        try:
+            entry = await self.stores.bank.learn(alert, review.decision)
+        except (ModelError, InputError) as error:
+            log.warning("the bank could not learn from a review", incident=alert.incident_id, cause=str(error))
+            entry = None
+        review = review.model_copy(update={"exemplar_id": entry.exemplar_id if entry else None})
+        await self.stores.reviews.put(review.key, review)
+        self.history.add_review(review)
+        self.announce(review.stream_id)
+        return review
+
+    async def mute(self, request: MuteRequest, author: str) -> MuteRule:
+        if len(self.history.rules) >= MAX_RULES:
+            raise InputError(f"there are {MAX_RULES} mute rules, which is the limit; remove one, or use * in a pattern")
+        rule = MuteRule(
+            **request.model_dump(), rule_id=uuid.uuid4().hex[:12], created_by=author, created_at=datetime.now(UTC)
+        )
+        await self.stores.mutes.put(rule.rule_id, rule)
+        self.set_rule(rule.rule_id, rule)
+        await self.apply_rules()
+        return rule
+
+    async def unmute(self, rule_id: str) -> None:
+        await self.stores.mutes.delete(rule_id)
+        self.set_rule(rule_id, None)
+        await self.apply_rules()
+
+    def set_rule(self, rule_id: str, rule: MuteRule | None) -> None:
+        """New alerts follow it at once, and stored ones after `apply_rules`."""
+        if self.history.rules.get(rule_id) == rule:
+            return
+        self._changed_rules.add(rule_id)
+        if rule:
+            self.history.rules[rule_id] = rule
+        else:
+            del self.history.rules[rule_id]
+
+    async def apply_rules(self) -> None:
+        async with self._muting:
+            changed = set(self._changed_rules)
+            self._changed_rules.clear()
+            if not changed:
+                return
+            try:
+                for rows in self.history.pages(Filters()):
+                    self.history.apply_rules(rows, changed)
+                    await asyncio.sleep(0)
+            except asyncio.CancelledError:
+                self._changed_rules |= changed
+                raise
+            self.announce()

@@ -1,0 +1,157 @@
+"""Keeps the desk in step with NATS."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import structlog
+from nats.aio.msg import Msg
+from pydantic import BaseModel, ValidationError
+
+from earwitness.console import names
+from earwitness.console.desk import Desk, Stores
+from earwitness.console.mirror import OutOfStepError, mirror
+from earwitness.console.mutes import MuteRule
+from earwitness.console.reviews import Review, alert_retention_s
+from earwitness.console.webhook import Webhook
+from earwitness_core import subjects
+from earwitness_core.bus import TRANSIENT, describe
+from earwitness_core.errors import describe_invalid
+from earwitness_core.messages import Score
+from earwitness_core.results import Alert, StreamEvent
+from workers.services.checkpoints import Checkpoints
+from workers.services.presence import live_workers
+
+log = structlog.get_logger()
+
+M = TypeVar("M", bound=BaseModel)
+
+_ROLL_CALL_S, _EXPIRY_S = 3, 60
+
+
+class Feed:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._js = desk, desk.client.jetstream()
+
+    async def listen(self) -> None:
+        """Plain subscriptions see messages as they pass, without taking them from the workers."""
+        for subject, callback in (
+            (subjects.tracking(kind="score"), self._on_score),
+            (subjects.escalations(), self._on_escalation),
+            (subjects.alerts(), self._on_live_alert),
+            (names.ERASED, self._on_erased),
+        ):
+            await self._desk.client.subscribe(subject, cb=callback)
+
+    async def run(self) -> None:
+        """After any break, everything is read again: it may have been erased or replaced meanwhile."""
+        desk = self._desk
+        while True:
+            try:
+                await self._follow()
+            except* TRANSIENT as failures:
+                cause = describe(failures.exceptions[0])
+                if cause != desk.failure and desk.client.is_connected:
+                    log.warning("the console lost track of NATS; reading it again", cause=cause)
+                desk.failure, desk.workers = cause, None
+            desk.loaded.clear()
+            await asyncio.sleep(1)
+            while not desk.client.is_connected:
+                await asyncio.sleep(0.25)
+
+    async def _follow(self) -> None:
+        desk, reconnects = self._desk, self._desk.client.stats["reconnects"]
+        if desk.failure:
+            desk.stores = await Stores.open(desk.client, desk.settings)
+            desk.history.forget()
+            desk.history.rules.clear()
+            desk.failure = ""
+            desk.announce()
+        async with asyncio.TaskGroup() as group:
+
+            async def catch_up(stream: str, handle: Callable[[Msg], None], replay: bool = True) -> None:
+                done = asyncio.Event()
+                group.create_task(mirror(self._js, stream, handle, done, replay), name=f"console-{stream}")
+                await done.wait()
+
+            group.create_task(self._keep_house(reconnects), name="console-housekeeping")
+            await catch_up(desk.stores.mutes.stream, self._on_rule)
+            await desk.apply_rules()
+            await catch_up(subjects.EVENTS, self._on_event, replay=False)
+            await self._restore_wall()
+            if hook := desk.settings.console.webhook:
+                webhook = Webhook(hook, desk.history, desk.vitals, desk.loaded)
+                group.create_task(webhook.run(self._js), name="webhook")
+            await catch_up(desk.stores.reviews.stream, self._on_review)
+            await catch_up(subjects.ALERTS, self._on_stored_alert)
+            desk.loaded.set()
+            desk.announce()
+
+    async def _keep_house(self, reconnects: int) -> None:
+        desk, expired_at = self._desk, 0.0
+        while desk.client.is_connected and desk.client.stats["reconnects"] == reconnects:
+            now = time.time()
+            desk.workers = await live_workers(self._js)
+            desk.wall.prune(now)
+            await desk.apply_rules()
+            if now - expired_at > _EXPIRY_S:
+                if retention_s := await alert_retention_s(self._js):
+                    desk.history.expire(now - retention_s)
+                desk.wall.refresh()
+                expired_at = now
+            await asyncio.sleep(_ROLL_CALL_S)
+        raise OutOfStepError("the connection was lost")
+
+    async def _restore_wall(self) -> None:
+        store, wall = await Checkpoints.open(self._js), self._desk.wall
+        for checkpoint, _ in await store.live():
+            wall.restore(checkpoint.state, is_live=True, now=time.time())
+        for checkpoint in await store.past():
+            wall.restore(checkpoint.state, is_live=False, now=time.time())
+        wall.prune(time.time())
+
+    async def _on_score(self, message: Msg) -> None:
+        with suppress(ValidationError):  # the track worker reports it
+            self._desk.wall.add_score(Score.model_validate_json(message.data), time.time())
+
+    async def _on_escalation(self, message: Msg) -> None:
+        if (reason := message.subject.rpartition(".")[2]) in self._desk.vitals.escalations:
+            self._desk.vitals.escalations[reason] += 1
+
+    async def _on_live_alert(self, message: Msg) -> None:
+        """The mirror gets each alert too, but only after the stored ones."""
+        if alert := _parse(Alert, message):
+            self._desk.vitals.alerts[alert.state] += 1
+            if self._desk.history.add(alert):
+                self._desk.announce(alert.stream_id)
+            await self._desk.complete_review(alert)
+
+    def _on_stored_alert(self, message: Msg) -> None:
+        if (alert := _parse(Alert, message)) and self._desk.history.add(alert) and self._desk.loaded.is_set():
+            self._desk.announce(alert.stream_id)
+
+    async def _on_erased(self, message: Msg) -> None:
+        self._desk.forget(message.data.decode(errors="replace"))
+
+    def _on_event(self, message: Msg) -> None:
+        if event := _parse(StreamEvent, message):
+            self._desk.wall.add_event(event)
+
+    def _on_review(self, message: Msg) -> None:
+        if review := _parse(Review, message):
+            self._desk.history.add_review(review)
+            self._desk.announce(review.stream_id)
+
+    def _on_rule(self, message: Msg) -> None:
+        self._desk.set_rule(message.subject.rpartition(".")[2], _parse(MuteRule, message))
+
+
+def _parse(kind: type[M], message: Msg) -> M | None:
+    """A deleted key has no data."""
+    try:
+        return kind.model_validate_json(message.data) if message.data else None
+    except ValidationError as error:
+        log.warning("the console skipped a malformed message", subject=message.subject, cause=describe_invalid(error))
+        return None

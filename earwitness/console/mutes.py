@@ -1,0 +1,66 @@
+"""Rules that keep known synthetic audio off the wall. The incidents stay in history and on NATS."""
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+
+MAX_RULES = 200
+
+Pattern = Annotated[str, Field(min_length=1, max_length=512)]
+
+
+class MuteRequest(BaseModel):
+    """Every condition that is given must hold. Letter case is ignored, and `*` stands for any text."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    stream_id: Pattern | None = None
+    metadata: Annotated[dict[Annotated[str, Field(min_length=1, max_length=64)], Pattern], Field(max_length=32)] = {}
+    allowed_voice: Pattern | None = None
+    until: AwareDatetime | None = None
+    """Incidents that open later are not muted."""
+    note: Annotated[str, Field(max_length=200)] = ""
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if not (self.stream_id or self.metadata or self.allowed_voice):
+            raise ValueError("a rule needs a stream id, a metadata value or an allowed voice")
+        return self
+
+
+class MuteRule(MuteRequest):
+    model_config = ConfigDict(extra="ignore")
+
+    format_version: Literal[1] = 1
+    rule_id: str
+    created_by: str
+    created_at: AwareDatetime
+
+    def matches(self, stream_id: str, metadata: Mapping[str, str], allowed_voice: str | None, opened_at: float) -> bool:
+        return (
+            _fits(stream_id, self.stream_id)
+            and _fits(allowed_voice, self.allowed_voice)
+            and all(_fits(_value_of(metadata, key), pattern) for key, pattern in self.metadata.items())
+            and (self.until is None or opened_at < self.until.timestamp())
+        )
+
+
+def muting_rule(
+    rules: Iterable[MuteRule], stream_id: str, metadata: Mapping[str, str], allowed_voice: str | None, opened_at: float
+) -> str | None:
+    return next((rule.rule_id for rule in rules if rule.matches(stream_id, metadata, allowed_voice, opened_at)), None)
+
+
+def _value_of(metadata: Mapping[str, str], key: str) -> str | None:
+    return next((value for name, value in metadata.items() if name.casefold() == key.casefold()), None)
+
+
+def _fits(text: str | None, pattern: str | None) -> bool:
+    if pattern is None or text is None:
+        return pattern is None
+    if "*" not in pattern:
+        return text.casefold() == pattern.casefold()
+    return fnmatchcase(text.casefold(), re.sub(r"[?\[]", r"[\g<0>]", pattern.casefold()))

@@ -1,0 +1,11 @@
+"""The names of everything that the console and subscribers keep in NATS."""
+
+REVIEWS, MUTES = "earwitness_reviews", "earwitness_mutes"
+"""Key-value buckets."""
+WEBHOOK_CONSUMER = "webhook"
+SUBSCRIBER_PREFIX = "subscriber-"
+"""Durable consumers of the alert stream: the webhook's, and those that `earwitness alerts --durable` makes."""
+MIRROR_PREFIX = "console-"
+"""Short-lived consumers of the alert and event streams and of both buckets, one each for every running console."""
+ERASED = "earwitness.console.erased"
+"""Carries the id of an erased stream, so that every console forgets it."""

@@ -1,0 +1,55 @@
+"""What every page says when the monitor itself is unwell, so that an outage never looks calm."""
+
+from collections import Counter
+from typing import Literal, TypedDict
+
+from earwitness.console.desk import Desk
+
+_WITHOUT_ROLE = {
+    "screen": "No screen worker is running, so no audio is being analysed.",
+    "track": "No track worker is running, so no alerts are being raised.",
+    "investigate": "No investigate worker is running, so suspicions cannot be confirmed.",
+}
+ROLES = tuple(_WITHOUT_ROLE)
+
+
+class Notice(TypedDict):
+    level: Literal["error", "warning", "info"]
+    text: str
+
+
+def notices(desk: Desk, now: float) -> list[Notice]:
+    if not desk.client.is_connected:
+        return [Notice(level="error", text="NATS is unreachable, so nothing is being monitored. Reconnecting.")]
+    errors, warnings, infos = [], [], []
+    if desk.failure:
+        errors.append(f"The console cannot follow NATS ({desk.failure}), so what it shows may be out of date.")
+    elif not desk.loaded.is_set():
+        infos.append("Reading the stored incidents. History is incomplete until that ends; new alerts show at once.")
+    if desk.workers is not None:
+        present = {worker.role for worker in desk.workers}
+        errors += [text for role, text in _WITHOUT_ROLE.items() if role not in present]
+    statuses = Counter(status for status, _ in desk.wall.statuses(now))
+    if count := statuses["stalled"]:
+        errors.append(f"{_streams(count)} stalled: no audio is arriving, or none is being scored.")
+    if count := statuses["skipping"]:
+        warnings.append(f"{_streams(count)} audio that was not analysed in the last half minute.")
+    if count := statuses["lagging"]:
+        warnings.append(f"{_streams(count)} fallen more than {desk.settings.console.stall_after_s:g} s behind.")
+    if desk.vitals.webhook_failure:
+        warnings.append(f"The webhook is failing: {desk.vitals.webhook_failure}. Its alerts are kept and retried.")
+    if desk.vitals.drift.is_drifting(now):
+        warnings.append(
+            f"{desk.vitals.drift.rate(now):.0%} of the last {desk.settings.console.drift_minutes} minutes' audio is "
+            "unlike what the models were trained on, so scores are less reliable. Run 'earwitness adapt' on "
+            "recordings from this site."
+        )
+    return [
+        *(Notice(level="error", text=text) for text in errors),
+        *(Notice(level="warning", text=text) for text in warnings),
+        *(Notice(level="info", text=text) for text in infos),
+    ]
+
+
+def _streams(count: int) -> str:
+    return "1 stream has" if count == 1 else f"{count} streams have"

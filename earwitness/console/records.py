@@ -1,0 +1,44 @@
+"""Key-value buckets that hold one kind of record."""
+
+from typing import Self
+
+from nats.js import JetStreamContext
+from nats.js.errors import NotFoundError
+from nats.js.kv import KeyValue
+from pydantic import BaseModel
+
+
+class Records:
+    def __init__(self, js: JetStreamContext, bucket: KeyValue, name: str) -> None:
+        self._js, self._bucket, self._name = js, bucket, name
+        self.stream = f"KV_{name}"
+
+    @classmethod
+    async def open(cls, js: JetStreamContext, name: str, replicas: int, ttl_s: float = 0) -> Self:
+        try:
+            records = cls(js, await js.key_value(name), name)
+        except NotFoundError:
+            return cls(js, await js.create_key_value(bucket=name, ttl=ttl_s, replicas=replicas), name)
+        config = (await js.stream_info(records.stream)).config
+        if (config.max_age or 0) != ttl_s or (config.num_replicas or 1) < replicas:
+            await js.update_stream(config.evolve(max_age=ttl_s, num_replicas=max(replicas, config.num_replicas or 1)))
+        return records
+
+    def subject(self, key: str = ">") -> str:
+        return f"$KV.{self._name}.{key}"
+
+    async def put(self, key: str, record: BaseModel) -> None:
+        await self._bucket.put(key, record.model_dump_json().encode())
+
+    async def delete(self, key: str) -> None:
+        await self._bucket.delete(key)
+
+    async def purge(self, pattern: str) -> int:
+        """Unlike `delete`, leaves no marker behind. Returns how many records there were."""
+        return await purge_subject(self._js, self.stream, self.subject(pattern))
+
+
+async def purge_subject(js: JetStreamContext, stream: str, subject: str) -> int:
+    counts = (await js.stream_info(stream, subjects_filter=subject)).state.subjects or {}
+    await js.purge_stream(stream, subject=subject)
+    return sum(counts.values())

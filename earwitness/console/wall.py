@@ -1,0 +1,165 @@
+"""Every stream and the incidents that await review, worst first."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from earwitness.console.history import History, Row
+from earwitness.console.legs import LegView, Status
+from earwitness.console.vitals import Vitals
+from earwitness_core.audio import seconds
+from earwitness_core.messages import Leg, Score
+from earwitness_core.results import StreamEvent
+from earwitness_core.settings import ConsoleSettings
+from earwitness_core.vocabulary import State
+from workers.track import LegState
+
+Json = dict[str, Any]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+QUEUE_LIMIT = 60
+_QUEUED_STATES: tuple[State, ...] = ("confirmed", "suspected", "inconclusive")
+_ORDER = ("fraud", "confirmed", "suspected", *STATUSES[:4], "inconclusive", "live", "ended")
+_ENDED_FOR_S, _STALLED_FOR_S, _BADGE_FOR_S = 60, 86_400, 3600
+_LABEL_LENGTH = 400
+
+
+def label_of(metadata: Mapping[str, str]) -> str:
+    return " · ".join(f"{key} {value}" for key, value in metadata.items())[:_LABEL_LENGTH]
+
+
+class Wall:
+    def __init__(self, history: History, vitals: Vitals, settings: ConsoleSettings) -> None:
+        self._history, self._vitals, self._settings = history, vitals, settings
+        self._streams: dict[str, dict[tuple[str, int], LegView]] = {}
+        self._badges: dict[str, Json | None] = {}
+        self._queue: tuple[int, list[Json]] | None = None
+
+    def add_score(self, score: Score, now: float) -> None:
+        view = self._view(score.leg, now)
+        lost_s = view.not_analysed_s
+        view.add(score, now)
+        self._vitals.not_analysed_s += view.not_analysed_s - lost_s
+        if score.reading:
+            self._vitals.add_judged(seconds(score.samples), score.reading.out_of_distribution, now)
+        elif score.kind == "no_signal":
+            self._vitals.no_signal_s += seconds(score.samples)
+
+    def add_event(self, event: StreamEvent) -> None:
+        """Scores and checkpoints introduce a leg, since an event does not say when it began."""
+        if view := self._streams.get(event.stream_id, {}).get((event.connection_id, event.channel)):
+            lost_s = view.not_analysed_s
+            view.add_event(event)
+            self._vitals.not_analysed_s += view.not_analysed_s - lost_s
+
+    def restore(self, state: LegState, is_live: bool, now: float) -> None:
+        """From a tracker's checkpoint, for what happened while this console was not listening."""
+        legs, key = self._streams.get(state.leg.stream_id, {}), (state.leg.connection_id, state.leg.channel)
+        heard_at = min(now, state.leg.started_at.timestamp() + seconds(state.next_sample))
+        if key not in legs:
+            is_old = state.ended and now - heard_at > _ENDED_FOR_S
+            if not is_live and (is_old or any(view.leg.started_at > state.leg.started_at for view in legs.values())):
+                return
+            self._view(state.leg, now if is_live else heard_at).has_stalled = not is_live
+        view = self._view(state.leg, now)
+        for point in sorted(point for evidence in state.layers.values() for point in evidence.points):
+            view.add_reading(point.start_sample, point.end_sample, point.content, point.evidence)
+        view.mark(state.next_sample, state.next_sample, b" ")
+        view.has_ended |= state.ended
+        view.not_analysed_s = max(view.not_analysed_s, seconds(state.not_analysed_samples))
+
+    def remove(self, stream_id: str) -> bool:
+        self._badges.pop(stream_id, None)
+        return self._streams.pop(stream_id, None) is not None
+
+    def refresh(self, stream_id: str | None = None) -> None:
+        """Call when a stream's incidents have changed, or with None when any may have."""
+        self._queue = None
+        if stream_id is None:
+            self._badges.clear()
+        else:
+            self._badges.pop(stream_id, None)
+
+    def prune(self, now: float) -> None:
+        """A stalled stream stays for a day, unless it comes back on a new connection or someone dismisses it."""
+        for stream_id, legs in list(self._streams.items()):
+            newest = max(view.leg.started_at for view in legs.values())
+            for key, view in list(legs.items()):
+                status, age_s = self._status(view, now), now - view.heard_at
+                is_replaced = view.leg.started_at < newest and status in ("ended", "stalled")
+                if is_replaced or age_s > (_ENDED_FOR_S if status == "ended" else _STALLED_FOR_S):
+                    del legs[key]
+            if not legs:
+                self.remove(stream_id)
+
+    def statuses(self, now: float) -> list[tuple[Status, float]]:
+        """Each stream's status and lag."""
+        return [self._summary(list(legs.values()), now) for legs in self._streams.values()]
+
+    def rows(self, now: float) -> list[Json]:
+        return sorted((self._row(stream_id, now) for stream_id in self._streams), key=_rank)
+
+    def queue(self, now: float) -> tuple[int, list[Json]]:
+        """How many incidents await review, and the most urgent of them."""
+        if self._queue is None:
+            since = now - self._settings.queue_hours * 3600
+            rows = [row for state in _QUEUED_STATES for row in self._history.waiting(state, since, QUEUE_LIMIT)]
+            count = sum(self._history.count_waiting(state, since) for state in _QUEUED_STATES)
+            self._queue = count, list(map(_card, rows[:QUEUE_LIMIT]))
+        return self._queue
+
+    def _view(self, leg: Leg, now: float) -> LegView:
+        legs, key = self._streams.setdefault(leg.stream_id, {}), (leg.connection_id, leg.channel)
+        if key not in legs:
+            legs[key] = LegView(leg, now)
+            self._badges.pop(leg.stream_id, None)
+        return legs[key]
+
+    def _status(self, view: LegView, now: float) -> Status:
+        return view.status(now, self._settings.stall_after_s)
+
+    def _summary(self, views: list[LegView], now: float) -> tuple[Status, float]:
+        status = min((self._status(view, now) for view in views), key=STATUSES.index)
+        return status, max(view.lag_s(now) for view in views)
+
+    def _row(self, stream_id: str, now: float) -> Json:
+        views = sorted(self._streams[stream_id].values(), key=lambda view: view.leg.channel)
+        status, lag_s = self._summary(views, now)
+        shown = [view for view in views if not view.is_mirror] or views
+        if stream_id not in self._badges:
+            began_at = min(view.leg.started_at for view in views).timestamp()
+            self._badges[stream_id] = self._badge(stream_id, max(began_at, now - _BADGE_FOR_S))
+        return {
+            "stream_id": stream_id,
+            "label": label_of(views[0].leg.metadata),
+            "status": status,
+            "note": next((view.note for view in views if view.note), "") if status == "skipping" else "",
+            "incident": self._badges[stream_id],
+            "content": " + ".join(dict.fromkeys(view.content for view in shown if view.content)),
+            "lag_s": round(lag_s, 1),
+            "position_s": max(view.position_s for view in views),
+            "not_analysed_s": round(max(view.not_analysed_s for view in views), 1),
+            "timelines": [view.timeline(now, self._status(view, now)) for view in shown],
+        }
+
+    def _badge(self, stream_id: str, since: float) -> Json | None:
+        badges = [
+            {"incident_id": row.incident_id, "kind": row.decision or ("muted" if row.muted_by else row.state)}
+            for row in self._history.of_stream(stream_id, since, limit=100)
+            if row.state != "dismissed" or row.decision == "fraud"
+        ]
+        return min(badges, key=lambda badge: _place(badge["kind"]), default=None)
+
+
+def _place(kind: str) -> int:
+    return _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
+
+
+def _rank(row: Json) -> tuple[int, str]:
+    """Equals keep their order from second to second, so that a row stays under the pointer."""
+    kinds = [row["status"], *([row["incident"]["kind"]] if row["incident"] else [])]
+    return min(map(_place, kinds)), row["stream_id"]
+
+
+def _card(row: Row) -> Json:
+    fields = ("incident_id", "stream_id", "state", "score", "content", "start_s", "end_s", "opened_at")
+    return {**{field: getattr(row, field) for field in fields}, "label": label_of(row.metadata)}

@@ -1,0 +1,100 @@
+"""The rest of the API: health, streams, mute rules, exemplars, schemas and metrics."""
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from earwitness.console.connections import list_connections
+from earwitness.console.desk import Desk
+from earwitness.console.erase import erase
+from earwitness.console.metrics import Metrics
+from earwitness.console.mutes import MuteRequest
+from earwitness.console.web.context import DESK, RefusalError, author_of, body_of, loaded_desk, wav_response
+from earwitness.reports.schemas import schemas
+from earwitness_core.audio import as_wav, from_pcm16
+from workers.bank.entries import Entry
+
+routes = web.RouteTableDef()
+
+_EXEMPLAR_FIELDS = {"exemplar_id", "label", "content", "stream_id", "incident_id", "decision", "added_at"}
+
+
+async def reviewed_exemplars(desk: Desk) -> list[Entry]:
+    """Newest first."""
+    entries = [entry for entry in await desk.stores.bank.entries() if entry.decision]
+    return sorted(entries, key=lambda entry: str(entry.added_at), reverse=True)
+
+
+@routes.get("/healthz")
+async def _health(_: web.Request) -> web.Response:
+    return web.json_response({"status": "ok"})
+
+
+@routes.get("/metrics")
+async def _metrics(request: web.Request) -> web.Response:
+    text = generate_latest(Metrics(request.app[DESK]))
+    return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+@routes.get("/api/streams")
+async def _streams(request: web.Request) -> web.Response:
+    return web.json_response(await list_connections(request.app[DESK].client.jetstream()))
+
+
+@routes.delete("/api/streams/{stream_id}")
+async def _erase(request: web.Request) -> web.Response:
+    desk, stream_id = request.app[DESK], request.match_info["stream_id"]
+    counts = await erase(desk.client, desk.stores, stream_id)
+    desk.forget(stream_id)
+    return web.json_response(counts)
+
+
+@routes.delete("/api/wall/{stream_id}")
+async def _dismiss(request: web.Request) -> web.Response:
+    desk = request.app[DESK]
+    if not desk.wall.remove(request.match_info["stream_id"]):
+        raise RefusalError(404, "that stream is not on the wall")
+    desk.news.set()
+    return web.Response(status=204)
+
+
+@routes.get("/api/mutes")
+async def _rules(request: web.Request) -> web.Response:
+    rules = (await loaded_desk(request)).history.rules.values()
+    return web.json_response([rule.model_dump(mode="json") for rule in rules])
+
+
+@routes.post("/api/mutes")
+async def _mute(request: web.Request) -> web.Response:
+    rule = await request.app[DESK].mute(await body_of(request, MuteRequest), author_of(request))
+    return web.json_response(text=rule.model_dump_json(), status=201)
+
+
+@routes.delete("/api/mutes/{rule_id}")
+async def _unmute(request: web.Request) -> web.Response:
+    desk, rule_id = request.app[DESK], request.match_info["rule_id"]
+    if rule_id not in desk.history.rules:
+        raise RefusalError(404, "there is no such mute rule")
+    await desk.unmute(rule_id)
+    return web.Response(status=204)
+
+
+@routes.get("/api/exemplars")
+async def _exemplars(request: web.Request) -> web.Response:
+    entries = await reviewed_exemplars(request.app[DESK])
+    return web.json_response([entry.model_dump(mode="json", include=_EXEMPLAR_FIELDS) for entry in entries])
+
+
+@routes.get("/api/exemplars/{exemplar_id:[A-Za-z0-9_-]+}/audio")
+async def _exemplar_audio(request: web.Request) -> web.Response:
+    entry = await request.app[DESK].stores.bank.get(request.match_info["exemplar_id"])
+    if entry is None or not entry.pcm:
+        raise RefusalError(404, "the bank holds no audio for that exemplar")
+    return wav_response(request, as_wav(from_pcm16(entry.pcm)).getvalue())
+
+
+@routes.get("/api/schemas/{name}")
+async def _schema(request: web.Request) -> web.Response:
+    known = schemas()
+    if request.match_info["name"] not in known:
+        raise RefusalError(404, f"the schemas are {', '.join(known)}")
+    return web.json_response(known[request.match_info["name"]])

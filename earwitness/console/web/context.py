@@ -1,0 +1,123 @@
+"""What every handler needs: the shared objects, the request's values, and ways to answer."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel
+
+from earwitness.console.desk import Desk
+from earwitness.console.filters import Filters
+from earwitness.console.history import Row
+from earwitness.console.notices import notices
+from earwitness.console.web.sessions import Identity, Sessions
+from earwitness.reports.html import environment
+from earwitness_core.results import Alert
+
+M = TypeVar("M", bound=BaseModel)
+
+HOME = Path(__file__).parents[1]
+DESK, SESSIONS = web.AppKey("desk", Desk), web.AppKey("sessions", Sessions)
+IDENTITY = "earwitness.identity"
+
+_TEMPLATES = environment(HOME / "templates")
+_LOADING_S = 120
+
+
+class RefusalError(Exception):
+    """Becomes JSON for a program, and a page for a person."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def identity_of(request: web.Request) -> Identity | None:
+    identity: Identity | None = request.get(IDENTITY)
+    return identity
+
+
+def author_of(request: web.Request, claimed: str = "") -> str:
+    identity = identity_of(request)
+    if identity and identity.name:
+        return identity.name
+    if request.app[SESSIONS].is_operator(claimed):
+        raise RefusalError(403, "that name belongs to an operator with a token of their own")
+    return claimed or "operator"
+
+
+def page(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
+    desk, identity = request.app[DESK], identity_of(request)
+    text = _TEMPLATES.get_template(template).render(
+        identity=identity,
+        path=request.path,
+        settings=desk.settings.console,
+        notices=notices(desk, time.time()) if identity else [],
+        **values,
+    )
+    return web.Response(text=text, status=status, content_type="text/html")
+
+
+def filters_of(request: web.Request) -> Filters:
+    """A field left empty in a form is no filter."""
+    return Filters.model_validate({key: value for key, value in request.query.items() if value.strip()})
+
+
+async def body_of(request: web.Request, kind: type[M]) -> M:
+    return kind.model_validate_json(await request.read())
+
+
+async def loaded_desk(request: web.Request) -> Desk:
+    """A program would take part of the history for all of it, so it waits."""
+    desk = request.app[DESK]
+    try:
+        await asyncio.wait_for(desk.loaded.wait(), _LOADING_S)
+    except TimeoutError:
+        raise RefusalError(503, "the stored incidents are still being read; try again shortly") from None
+    return desk
+
+
+async def incident_of(request: web.Request) -> tuple[Row, Alert]:
+    history, incident_id = request.app[DESK].history, request.match_info["incident_id"]
+    if history.row(incident_id) is None:
+        await loaded_desk(request)
+    row, alert = history.row(incident_id), history.alert(incident_id)
+    if row is None or alert is None:
+        raise RefusalError(404, "there is no such incident; it may have expired or been erased")
+    return row, alert
+
+
+def as_attachment(name: str) -> dict[str, str]:
+    safe = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "-_.") else "_" for letter in name)
+    return {"Content-Disposition": f'attachment; filename="{safe}"'}
+
+
+async def stream_text(
+    request: web.Request, pieces: Iterable[str], content_type: str, headers: dict[str, str]
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": f"{content_type}; charset=utf-8", **headers})
+    await response.prepare(request)
+    with suppress(ConnectionError):  # the reader went away
+        for piece in pieces if request.method != "HEAD" else ():
+            await response.write(piece.encode())
+            await asyncio.sleep(0)
+    return response
+
+
+def wav_response(request: web.Request, wav: bytes) -> web.Response:
+    """Browsers can seek only in audio that is served by range."""
+    headers = {"Content-Type": "audio/wav", "Accept-Ranges": "bytes"}
+    if "Range" not in request.headers:
+        return web.Response(body=wav, headers=headers)
+    try:
+        start, end, _ = request.http_range.indices(len(wav))
+    except ValueError:
+        return web.Response(body=wav, headers=headers)
+    if start >= end:
+        return web.Response(status=416, headers={"Content-Range": f"bytes */{len(wav)}"})
+    headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(wav)}"
+    return web.Response(body=wav[start:end], status=206, headers=headers)

@@ -1,0 +1,141 @@
+"""Stands before every handler: keeps other websites and strangers out, and turns failures into answers."""
+
+import ipaddress
+import socket
+from contextlib import suppress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import ValidationError
+from yarl import URL
+
+from earwitness.console.web.context import DESK, IDENTITY, SESSIONS, RefusalError, page
+from earwitness.console.web.sessions import COOKIE, Identity
+from earwitness_core.bus import TRANSIENT, describe
+from earwitness_core.errors import EarwitnessError, InputError, describe_invalid
+from earwitness_core.settings import ConsoleSettings
+
+_OPEN_TO_ALL = ("/healthz", "/login", "/logout", "/static/")
+_WORK_WITHOUT_NATS = ("/login", "/logout", "/static/", "/metrics", "/api/live", "/try", "/api/scan", "/api/schemas/")
+_FOR_PROGRAMS = ("/api/", "/healthz", "/metrics")
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; media-src 'self' data:; "
+    "style-src 'self' 'unsafe-inline'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host.lower() == "localhost"
+
+
+@web.middleware
+async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if _is_ingest(request):
+        return await handler(request)
+    try:
+        _admit(request)
+        if not request.app[DESK].client.is_connected and not _works_without_nats(request.path):
+            raise ConnectionError("not connected")
+        return await handler(request)
+    except RefusalError as error:
+        return _refuse(request, error.status, str(error))
+    except web.HTTPClientError as error:
+        return _refuse(request, error.status, error.reason.lower())
+    except ValidationError as error:
+        return _refuse(request, 400, describe_invalid(error))
+    except EarwitnessError as error:
+        return _refuse(request, 400 if isinstance(error, InputError) else 500, str(error))
+    except TRANSIENT as error:
+        return _refuse(request, 503, f"NATS is unavailable: {describe(error)}")
+
+
+async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    if not _is_ingest(request):
+        response.headers.update(_HEADERS)
+        response.headers["Cache-Control"] = "no-cache" if request.path.startswith("/static/") else "no-store"
+
+
+def _is_ingest(request: web.Request) -> bool:
+    """The sources are a mounted application, and authenticate by themselves."""
+    return len(request.match_info.apps) > 1
+
+
+def _works_without_nats(path: str) -> bool:
+    return path == "/" or path.startswith(_WORK_WITHOUT_NATS)
+
+
+def _admit(request: web.Request) -> None:
+    settings, sessions = request.app[DESK].settings.console, request.app[SESSIONS]
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    owner = sessions.owner_of(token) if scheme.lower() == "bearer" else None
+    # No website holds a token, so a program that does may use any name for this server.
+    if owner is None and not (settings.needs_login and request.path == "/healthz"):
+        _check_host(request, settings)
+    _check_origin(request, settings)
+    identity = Identity(owner) if owner is not None else sessions.read(request.cookies.get(COOKIE, ""))
+    if identity or not settings.needs_login:
+        request[IDENTITY] = identity or Identity("")
+    elif request.path.startswith(_OPEN_TO_ALL):
+        return
+    elif request.path.startswith(_FOR_PROGRAMS):
+        raise RefusalError(401, "sign in, or send the header 'Authorization: Bearer TOKEN' with a valid token")
+    else:
+        raise web.HTTPSeeOther(URL("/login").with_query(next=request.raw_path))
+
+
+def _check_host(request: web.Request, settings: ConsoleSettings) -> None:
+    """A website whose name resolves to this machine would otherwise be the same origin as the console."""
+    host = _url(f"//{request.host}").host or ""
+    if not settings.needs_login:
+        if not is_loopback(host):
+            raise RefusalError(403, "the Host header must name loopback")
+        if any(header in request.headers for header in _PROXY_HEADERS):
+            raise RefusalError(403, "this request came through a proxy, which needs console.token to be set")
+    elif not (_address(host) or host in ("localhost", socket.gethostname().lower()) or _is_listed(host, settings)):
+        raise RefusalError(403, "the Host header names another site; to use this name, add it to console.hosts")
+
+
+def _check_origin(request: web.Request, settings: ConsoleSettings) -> None:
+    site = request.headers.get("Sec-Fetch-Site")
+    is_link = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
+    is_foreign = site in ("cross-site", "same-site") and not is_link
+    if "Origin" in request.headers:
+        origin = _url(request.headers["Origin"])
+        own = _url(f"{origin.scheme}://{request.host}")
+        # A proxy that rewrites the Host header drops the port too, so only a listed name's usual port passes.
+        is_proxied = _is_listed(origin.host or "", settings) and origin.is_default_port()
+        is_foreign |= not origin.host or not ((origin.host, origin.port) == (own.host, own.port) or is_proxied)
+    if is_foreign:
+        raise RefusalError(403, "another website may not use the console")
+
+
+def _is_listed(host: str, settings: ConsoleSettings) -> bool:
+    return any(host == _url(name if "//" in name else f"//{name}").host for name in settings.hosts)
+
+
+def _url(text: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text)
+        _ = url.host, url.port
+        return url
+    return URL()
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _refuse(request: web.Request, status: int, message: str) -> web.Response:
+    if request.path.startswith(_FOR_PROGRAMS) or status == 403:
+        challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+        return web.json_response({"error": message}, status=status, headers=challenge)
+    return page(request, "error.html", status, code=status, message=message)

@@ -1,0 +1,117 @@
+"""The API of incidents: lists and exports, one incident with its audio and report, and reviews."""
+
+import asyncio
+from collections.abc import Iterator
+
+from aiohttp import web
+from pydantic_core import from_json, to_json
+
+from earwitness.console.desk import Desk
+from earwitness.console.filters import Filters
+from earwitness.console.history import History, Row
+from earwitness.console.reviews import ReviewRequest
+from earwitness.console.web.context import (
+    DESK,
+    RefusalError,
+    as_attachment,
+    author_of,
+    body_of,
+    filters_of,
+    incident_of,
+    loaded_desk,
+    stream_text,
+    wav_response,
+)
+from earwitness.reports.excerpt import Excerpt, Track
+from earwitness.reports.html import render_report
+from earwitness.reports.spreadsheet import BYTE_ORDER_MARK, csv_lines
+from earwitness_core.results import Alert
+
+routes = web.RouteTableDef()
+
+_ALERT_COLUMNS = (
+    *("incident_id", "stream_id", "channel", "state", "score", "started_at", "ended_at", "start_s", "end_s"),
+    "explanation",
+)
+_REVIEW_COLUMNS = ("decision", "reviewer", "reviewed_at", "note")
+
+
+async def excerpt_of(desk: Desk, alert: Alert) -> Excerpt | None:
+    """None once the mixture has expired."""
+    references = sorted(alert.evidence, key=lambda item: ("mixture", "voice", "background").index(item.stem))
+    found = [(item, wav) for item in references if (wav := await desk.stores.evidence.get(item.object_name))]
+    if not found or found[0][0].stem != "mixture":
+        return None
+    tracks = await asyncio.to_thread(lambda: [Track.from_wav(item.stem, wav) for item, wav in found])
+    return Excerpt(alert.channel, references[0].start_s, references[0].end_s, tracks)
+
+
+@routes.get("/api/incidents")
+async def _list(request: web.Request) -> web.StreamResponse:
+    filters, history = filters_of(request), (await loaded_desk(request)).history
+    headers = {}
+    if filters.limit and len(rows := history.find(filters, filters.limit + 1)) > filters.limit:
+        headers["Link"] = f'<{request.rel_url.update_query(before=rows[-2].cursor)}>; rel="next"'
+    return await stream_text(request, _json_list(history, filters), "application/json", headers)
+
+
+@routes.get("/api/incidents.csv")
+async def _spreadsheet(request: web.Request) -> web.StreamResponse:
+    filters, history = filters_of(request), (await loaded_desk(request)).history
+    return await stream_text(request, _csv_table(history, filters), "text/csv", as_attachment("incidents.csv"))
+
+
+@routes.get("/api/incidents/{incident_id}")
+async def _one(request: web.Request) -> web.Response:
+    row, _ = await incident_of(request)
+    return web.json_response(text=request.app[DESK].history.as_json(row))
+
+
+@routes.get("/api/incidents/{incident_id}/audio/{stem}")
+async def _audio(request: web.Request) -> web.Response:
+    _, alert = await incident_of(request)
+    reference = next((item for item in alert.evidence if item.stem == request.match_info["stem"]), None)
+    wav = await request.app[DESK].stores.evidence.get(reference.object_name) if reference else None
+    if not wav:
+        raise RefusalError(404, "that audio has expired" if reference else "the incident has no such audio")
+    return wav_response(request, wav)
+
+
+@routes.get("/api/incidents/{incident_id}/report")
+async def _report(request: web.Request) -> web.Response:
+    desk, (_, alert) = request.app[DESK], await incident_of(request)
+    review, excerpt = desk.history.review(alert.incident_id), await excerpt_of(desk, alert)
+    return web.Response(
+        text="".join(render_report("incident_report.html", alert=alert, excerpt=excerpt, review=review)),
+        content_type="text/html",
+        headers=as_attachment(f"{alert.stream_id}-{alert.incident_id[:8]}.html"),
+    )
+
+
+@routes.put("/api/incidents/{incident_id}/review")
+async def _review(request: web.Request) -> web.Response:
+    (_, alert), wanted = await incident_of(request), await body_of(request, ReviewRequest)
+    review = await request.app[DESK].review(alert, wanted, author_of(request, wanted.reviewer))
+    return web.json_response(text=review.model_dump_json())
+
+
+def _json_list(history: History, filters: Filters) -> Iterator[str]:
+    yield "["
+    for number, rows in enumerate(history.pages(filters)):
+        yield ("," if number else "") + ",".join(map(history.as_json, rows))
+    yield "]"
+
+
+def _csv_table(history: History, filters: Filters) -> Iterator[str]:
+    yield BYTE_ORDER_MARK + csv_lines([(*_ALERT_COLUMNS, "content", "metadata", "muted_by", *_REVIEW_COLUMNS)])
+    for rows in history.pages(filters):
+        yield csv_lines(_csv_row(history, row) for row in rows)
+
+
+def _csv_row(history: History, row: Row) -> list[object]:
+    incident = from_json(history.as_json(row))
+    return [
+        *(incident[column] for column in _ALERT_COLUMNS),
+        *(row.content, to_json(incident["metadata"]).decode(), row.muted_by),
+        *((incident["review"] or {}).get(column) for column in _REVIEW_COLUMNS),
+    ]

@@ -1,0 +1,85 @@
+"""Sends the wall to open pages. A frame is whole and built once for all, so a slow page just skips some."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from aiohttp import WSCloseCode, web
+from pydantic_core import to_json
+
+from earwitness.console.desk import Desk
+from earwitness.console.notices import notices
+from earwitness.console.wall import Json
+from earwitness.console.web.context import DESK, RefusalError, identity_of
+
+routes = web.RouteTableDef()
+
+_TICK_S, _REST_S = 1.0, 0.15
+_MAX_PAGES = 500
+
+
+def describe_wall(desk: Desk, with_streams: bool) -> Json:
+    now = time.time()
+    waiting, queue = desk.wall.queue(now)
+    brief = {"now": now, "notices": notices(desk, now), "waiting": waiting, "version": desk.history.version}
+    return {**brief, "queue": queue, "streams": desk.wall.rows(now)} if with_streams else brief
+
+
+class Broadcast:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._next = desk, asyncio.Event()
+        self._frames: dict[bool, str] = {}
+        self.sockets: set[web.WebSocketResponse] = set()
+
+    async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._desk.news.wait(), _TICK_S - _REST_S)
+            self._desk.news.clear()
+            self._frames.clear()
+            due, self._next = self._next, asyncio.Event()
+            due.set()
+            await asyncio.sleep(_REST_S)
+
+    async def send_to(self, socket: web.WebSocketResponse, with_streams: bool, until: float) -> None:
+        with suppress(ConnectionError):
+            while time.time() < until:
+                due = self._next
+                if with_streams not in self._frames:
+                    self._frames[with_streams] = to_json(describe_wall(self._desk, with_streams)).decode()
+                await socket.send_str(self._frames[with_streams])
+                await due.wait()
+            await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"the session has expired")
+
+
+BROADCAST = web.AppKey("broadcast", Broadcast)
+
+
+async def close_sockets(application: web.Application) -> None:
+    await asyncio.gather(*(socket.close(code=WSCloseCode.GOING_AWAY) for socket in application[BROADCAST].sockets))
+
+
+@routes.get("/api/wall")
+async def _wall(request: web.Request) -> web.Response:
+    return web.json_response(describe_wall(request.app[DESK], with_streams=True))
+
+
+@routes.get("/api/live")
+async def _live(request: web.Request) -> web.WebSocketResponse:
+    broadcast, identity = request.app[BROADCAST], identity_of(request)
+    assert identity is not None
+    if len(broadcast.sockets) >= _MAX_PAGES:
+        raise RefusalError(429, f"{_MAX_PAGES} pages are open, which is the limit")
+    socket = web.WebSocketResponse(compress=False, heartbeat=30, max_msg_size=1024, timeout=1)
+    await socket.prepare(request)
+    broadcast.sockets.add(socket)
+    try:
+        async with asyncio.TaskGroup() as group:
+            frames = broadcast.send_to(socket, "brief" not in request.query, identity.expires_at)
+            sending = group.create_task(frames, name="console-page")
+            async for _ in socket:
+                pass
+            sending.cancel()
+    finally:
+        broadcast.sockets.discard(socket)
+    return socket

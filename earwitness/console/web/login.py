@@ -1,0 +1,46 @@
+"""Signing in. On loopback without a token, it only asks what name the reviews should carry."""
+
+import structlog
+from aiohttp import web
+
+from earwitness.console.web.context import DESK, SESSIONS, page
+from earwitness.console.web.sessions import COOKIE
+
+log = structlog.get_logger()
+routes = web.RouteTableDef()
+
+
+@routes.get("/login")
+async def _form(request: web.Request) -> web.Response:
+    return page(request, "login.html", problem="", name="")
+
+
+@routes.post("/login")
+async def _sign_in(request: web.Request) -> web.Response:
+    form, sessions = await request.post(), request.app[SESSIONS]
+    name = " ".join(str(form.get("name", "")).split())[:64]
+    owner = sessions.owner_of(str(form.get("token", ""))) if request.app[DESK].settings.console.needs_login else ""
+    if owner is None:
+        log.warning("refused a sign-in", peer=request.remote)
+        return page(request, "login.html", 401, problem="That token is not valid.", name=name)
+    if not owner and (not name or sessions.is_operator(name)):
+        problem = "That name has a token of its own." if name else "Give your name, for the reviews that you record."
+        return page(request, "login.html", 400, problem=problem, name=name)
+    response = _go_to(request.query.get("next", "/"))
+    is_secure = request.headers.get("Origin", "").startswith("https:")
+    cookie = sessions.issue(owner or name)
+    response.set_cookie(COOKIE, cookie, max_age=sessions.lifetime_s, httponly=True, samesite="Lax", secure=is_secure)
+    return response
+
+
+@routes.post("/logout")
+async def _sign_out(_: web.Request) -> web.Response:
+    response = _go_to("/")
+    response.del_cookie(COOKIE)
+    return response
+
+
+def _go_to(path: str) -> web.Response:
+    """Only within the console. Browsers read `//` and `/\\` as the start of another site's name."""
+    is_local = path.startswith("/") and path[1:2] not in ("/", "\\") and path.isascii() and path.isprintable()
+    return web.Response(status=303, headers={"Location": path if is_local else "/"})

@@ -1,0 +1,67 @@
+"""The pages. They are rendered here; scripts only add what must change without a reload."""
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from earwitness.console.filters import Filters
+from earwitness.console.web.api import reviewed_exemplars
+from earwitness.console.web.context import DESK, filters_of, incident_of, page
+from earwitness.console.web.incidents import excerpt_of
+from earwitness_core.errors import describe_invalid
+
+routes = web.RouteTableDef()
+
+_PAGE_ROWS, _SHOWN_EXEMPLARS = 50, 100
+
+
+@routes.get("/")
+async def _wall(request: web.Request) -> web.Response:
+    return page(request, "wall.html")
+
+
+@routes.get("/history")
+async def _history(request: web.Request) -> web.Response:
+    history, problem = request.app[DESK].history, ""
+    try:
+        filters = filters_of(request)
+    except ValidationError as error:
+        filters, problem = Filters(), describe_invalid(error)
+    rows = [] if problem else history.find(filters, _PAGE_ROWS + 1)
+    url = request.rel_url.with_query({key: value for key, value in request.query.items() if value and key != "before"})
+    return page(
+        request,
+        "history.html",
+        400 if problem else 200,
+        problem=problem,
+        query=request.query,
+        filters=filters,
+        rows=rows[:_PAGE_ROWS],
+        count=history.count(filters),
+        selection=url.raw_query_string,
+        older=url.update_query(before=rows[-2].cursor) if len(rows) > _PAGE_ROWS else None,
+    )
+
+
+@routes.get("/incidents/{incident_id}")
+async def _incident(request: web.Request) -> web.Response:
+    desk, (row, alert) = request.app[DESK], await incident_of(request)
+    review, rule = desk.history.review(alert.incident_id), desk.history.rules.get(row.muted_by or "")
+    return page(request, "incident.html", alert=alert, review=review, rule=rule, excerpt=await excerpt_of(desk, alert))
+
+
+@routes.get("/mutes")
+async def _mutes(request: web.Request) -> web.Response:
+    rules = sorted(request.app[DESK].history.rules.values(), key=lambda rule: rule.created_at, reverse=True)
+    return page(request, "mutes.html", rules=rules, query=request.query)
+
+
+@routes.get("/bank")
+async def _bank(request: web.Request) -> web.Response:
+    desk = request.app[DESK]
+    entries, days = await reviewed_exemplars(desk), desk.settings.bank.review_retention_days
+    return page(request, "bank.html", entries=entries[:_SHOWN_EXEMPLARS], count=len(entries), retention_days=days)
+
+
+@routes.get("/try")
+async def _try(request: web.Request) -> web.Response:
+    return page(request, "try.html")

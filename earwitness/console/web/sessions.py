@@ -1,0 +1,56 @@
+"""Who is asking: a program with a token, or a person with a session cookie that a token signed."""
+
+import hmac
+import time
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from earwitness_core.settings import ConsoleSettings
+
+COOKIE = "earwitness_session"
+
+
+class Identity(NamedTuple):
+    name: str
+    """Empty when neither the token nor the person gave one."""
+    expires_at: float = float("inf")
+
+
+class Sessions:
+    """Keeps no state, so a session holds on every console with the same tokens, and ends when its token changes."""
+
+    def __init__(self, settings: ConsoleSettings) -> None:
+        self._tokens = {name: token.get_secret_value() for name, token in settings.operators.items()}
+        if settings.token:
+            self._tokens[""] = settings.token.get_secret_value()
+        self._needs_login = settings.needs_login
+        self.lifetime_s = round(settings.session_hours * 3600)
+
+    def owner_of(self, token: str) -> str | None:
+        """The operator's name, which is empty for the shared token. None if it is nobody's."""
+        return next((name for name, known in self._tokens.items() if _same(token.strip(), known)), None)
+
+    def is_operator(self, name: str) -> bool:
+        return name.casefold() in {known.casefold() for known in self._tokens if known}
+
+    def issue(self, name: str) -> str:
+        claim = f"{int(time.time()) + self.lifetime_s}~{quote(name, safe='')}"
+        return f"{claim}~{self._sign(claim, name)}"
+
+    def read(self, cookie: str) -> Identity | None:
+        claim, _, signature = cookie.rpartition("~")
+        expires_at, _, quoted = claim.partition("~")
+        name = unquote(quoted)
+        if not cookie.isascii() or not expires_at.isdecimal() or float(expires_at) < time.time():
+            return None
+        # Without the shared token there is no key for a stranger's name, and an empty key is no secret.
+        has_key = name in self._tokens or "" in self._tokens or not self._needs_login
+        return Identity(name, float(expires_at)) if has_key and _same(signature, self._sign(claim, name)) else None
+
+    def _sign(self, claim: str, name: str) -> str:
+        key = self._tokens.get(name, self._tokens.get("", ""))
+        return hmac.new(key.encode(), f"session {claim}".encode(), "sha256").hexdigest()
+
+
+def _same(given: str, known: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), known.encode())

@@ -1,0 +1,86 @@
+"""Scans an uploaded recording. Nothing of it is kept, and it raises no alert."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+from tempfile import TemporaryFile
+from typing import BinaryIO
+
+from aiohttp import web
+
+from earwitness.console.web.context import DESK, RefusalError
+from earwitness.monitor import Monitor
+from earwitness.reports.html import scan_report
+from earwitness.reports.recording import Illustrator, RecordingDecoder
+from earwitness.stages import Stages
+from earwitness_core.errors import InputError
+from streamer.decode import display_name
+
+routes = web.RouteTableDef()
+
+_MAX_UPLOADS, _UPLOAD_S = 4, 600
+
+
+class Trials:
+    """One scan at a time on one thread, since the live streams need the cores."""
+
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._turn = stages, asyncio.Lock()
+        self.uploads = 0
+
+    @cached_property
+    def _monitor(self) -> Monitor:
+        return Monitor(self._stages)
+
+    async def scan(self, upload: BinaryIO, name: str, as_report: bool) -> str:
+        async with self._turn:
+            return await asyncio.to_thread(self._scan, upload, name, as_report)
+
+    def _scan(self, upload: BinaryIO, name: str, as_report: bool) -> str:
+        with TemporaryFile() as spool:
+            recording = RecordingDecoder(upload, spool, self._stages.settings.console.upload_minutes)
+            result = self._monitor.scan_decoded(recording, name, threads=1)
+            if not as_report:
+                return result.model_dump_json()
+            return "".join(scan_report([Illustrator(self._stages).illustrate(result, recording)]))
+
+
+TRIALS = web.AppKey("trials", Trials)
+
+
+@routes.post("/api/scan")
+async def _scan(request: web.Request) -> web.Response:
+    trials, as_report = request.app[TRIALS], request.query.get("format") == "html"
+    name = display_name(request.query.get("name", "")[:255] or "upload")
+    if trials.uploads >= _MAX_UPLOADS:
+        raise RefusalError(429, f"{_MAX_UPLOADS} recordings are being scanned already; try again shortly")
+    trials.uploads += 1
+    try:
+        with NamedTemporaryFile(prefix="earwitness-") as upload:
+            await _receive(request, upload.write)
+            upload.flush()
+            text = await trials.scan(Path(upload.name), name, as_report)
+    except InputError as error:
+        raise RefusalError(422, f"{name}: {error}") from error
+    finally:
+        trials.uploads -= 1
+    return web.Response(text=text, content_type="text/html" if as_report else "application/json")
+
+
+async def _receive(request: web.Request, write: Callable[[bytes], int]) -> None:
+    limit_mb, size = request.app[DESK].settings.console.upload_mb, 0
+    too_large = RefusalError(413, f"an upload is at most {limit_mb} MB; use 'earwitness scan' for larger files")
+    if (request.content_length or 0) > limit_mb * 1e6:
+        raise too_large
+    if request.content_type.startswith("multipart/"):
+        raise RefusalError(415, "send the audio itself as the body, as curl --data-binary @FILE does")
+    try:
+        async with asyncio.timeout(_UPLOAD_S):
+            async for block in request.content.iter_any():
+                size += write(block)
+                if size > limit_mb * 1e6:
+                    raise too_large
+    except TimeoutError:
+        raise RefusalError(408, f"the upload did not finish within {_UPLOAD_S} s") from None
+    if not size:
+        raise InputError("the file is empty")

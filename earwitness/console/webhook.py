@@ -1,0 +1,103 @@
+"""Posts every alert to a URL, signed as Standard Webhooks describes, until the receiver accepts it."""
+
+import asyncio
+import base64
+import hmac
+import time
+from contextlib import suppress
+from urllib.parse import quote
+
+import aiohttp
+import structlog
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext
+from nats.js.api import ConsumerConfig, DeliverPolicy
+
+from earwitness.console import names
+from earwitness.console.history import History
+from earwitness.console.vitals import Vitals
+from earwitness.subscribe import parse_alert
+from earwitness_core import subjects
+from earwitness_core.bus import TRANSIENT, describe
+from earwitness_core.results import Alert
+from earwitness_core.settings.console import WebhookSettings
+from workers.services.inbox import Inbox
+
+log = structlog.get_logger()
+
+_ACK_WAIT_S = 30
+_QUICK_TRIES, _QUICK_DELAY_S, _SLOW_DELAY_S = 30, 10, 120
+_REST_AFTER_FAILURE_S = 0.2
+
+
+def signature(key: bytes, message_id: str, timestamp: int, body: bytes) -> str:
+    signed = f"{message_id}.{timestamp}.".encode() + body
+    return "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+
+
+def retry_delay_s(tries: int) -> float:
+    return min(2 ** (tries - 1), _QUICK_DELAY_S) if tries <= _QUICK_TRIES else _SLOW_DELAY_S
+
+
+async def open_queue(js: JetStreamContext) -> JetStreamContext.PullSubscription:
+    """A durable consumer, so alerts wait in NATS while the receiver or this process is away."""
+    config = ConsumerConfig(deliver_policy=DeliverPolicy.NEW, ack_wait=_ACK_WAIT_S, max_ack_pending=1000)
+    return await js.pull_subscribe(subjects.alerts(), names.WEBHOOK_CONSUMER, subjects.ALERTS, config)
+
+
+class Webhook:
+    def __init__(self, settings: WebhookSettings, history: History, vitals: Vitals, loaded: asyncio.Event) -> None:
+        self._settings, self._history, self._vitals, self._loaded = settings, history, vitals, loaded
+
+    async def run(self, js: JetStreamContext) -> None:
+        subscription = await open_queue(js)
+        timeout = aiohttp.ClientTimeout(total=self._settings.timeout_s)
+        try:
+            async with aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()) as http:
+                while True:
+                    for message in await Inbox(subscription).take(1, 5):
+                        await self._handle(http, message)
+        finally:
+            with suppress(*TRANSIENT):
+                await subscription.unsubscribe()
+
+    async def _handle(self, http: aiohttp.ClientSession, message: Msg) -> None:
+        alert, tries = parse_alert(message), message.metadata.num_delivered
+        if alert is None:
+            return await message.term()
+        known = self._history.row(alert.incident_id)
+        if tries > 1 and not self._loaded.is_set():
+            return await message.nak(1)
+        if tries > 1 and known and known.revision > alert.revision:
+            # Its successor is in the queue too, and must not be followed by an older state.
+            return await message.ack()
+        opened_at = known.opened_at if known else alert.issued_at.timestamp()
+        failure = await self._post(http, alert, message.data, self._history.muting_rule(alert, opened_at))
+        self._vitals.webhook_attempts["failed" if failure else "delivered"] += 1
+        if failure and failure != self._vitals.webhook_failure:
+            log.warning("the webhook failed; retrying", host=self._settings.url.host, cause=failure)
+        self._vitals.webhook_failure = failure
+        if not failure:
+            return await message.ack()
+        await message.nak(retry_delay_s(tries))
+        return await asyncio.sleep(_REST_AFTER_FAILURE_S)
+
+    async def _post(self, http: aiohttp.ClientSession, alert: Alert, body: bytes, muted_by: str | None) -> str:
+        """Returns why it failed, or nothing. The URL may hold a secret, so no cause repeats it."""
+        message_id, now = f"{quote(alert.incident_id, safe='')}-{alert.revision}", int(time.time())
+        headers = {
+            "Content-Type": "application/json",
+            "Webhook-Id": message_id,
+            "Webhook-Timestamp": str(now),
+            "Webhook-Signature": signature(self._settings.key, message_id, now, body),
+            **({"Earwitness-Muted-By": muted_by} if muted_by else {}),
+        }
+        try:
+            async with http.post(str(self._settings.url), data=body, headers=headers, allow_redirects=False) as reply:
+                return "" if 200 <= reply.status < 300 else f"it answered {reply.status}"
+        except aiohttp.ClientConnectorError as error:
+            return describe(error.os_error)
+        except TimeoutError as error:
+            return describe(error)
+        except aiohttp.ClientError as error:
+            return type(error).__name__

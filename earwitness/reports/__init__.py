@@ -1,0 +1,1 @@
+"""Results for people and other programs: HTML reports, label files, spreadsheets and JSON Schemas."""

@@ -1,0 +1,46 @@
+"""A scan's findings as Audacity labels, WebVTT cues and CSV."""
+
+from collections.abc import Iterable, Iterator
+
+from earwitness.reports.spreadsheet import BYTE_ORDER_MARK, csv_lines
+from earwitness_core.results import Finding, ScanFailure, ScanResult
+
+_FINDING_COLUMNS = ("start_s", "end_s", "channel", "content", "stem", "verdict", "score")
+
+
+def audacity_labels(result: ScanResult) -> str:
+    return "".join(f"{item.start_s:.3f}\t{item.end_s:.3f}\t{_caption(item)}\n" for item in _in_order(result))
+
+
+def webvtt(result: ScanResult) -> str:
+    cues = (f"\n{_stamp(item.start_s)} --> {_stamp(item.end_s)}\n{_caption(item)}\n" for item in _in_order(result))
+    return "WEBVTT\n" + "".join(cues)
+
+
+def findings_csv(outcomes: Iterable[ScanResult | ScanFailure]) -> str:
+    """A row for each finding. An input with none, or one that failed, still gets a row."""
+    header = ("source", "file_verdict", "file_score", "duration_s", *_FINDING_COLUMNS, "problems")
+    return BYTE_ORDER_MARK + csv_lines([header, *(row for outcome in outcomes for row in _rows(outcome))])
+
+
+def _rows(outcome: ScanResult | ScanFailure) -> Iterator[list[object]]:
+    blank = [None] * len(_FINDING_COLUMNS)
+    if isinstance(outcome, ScanFailure):
+        yield [outcome.source, "error", None, None, *blank, outcome.error]
+        return
+    findings = [[getattr(finding, column) for column in _FINDING_COLUMNS] for finding in _in_order(outcome)]
+    for cells in findings or [blank]:
+        yield [outcome.source, outcome.verdict, outcome.score, outcome.duration_s, *cells, "; ".join(outcome.problems)]
+
+
+def _in_order(result: ScanResult) -> list[Finding]:
+    return sorted(result.findings, key=lambda finding: (finding.start_s, finding.channel))
+
+
+def _caption(finding: Finding) -> str:
+    return f"{finding.verdict} {finding.content}, score {finding.score:.2f}, channel {finding.channel}"
+
+
+def _stamp(position_s: float) -> str:
+    minutes, milliseconds = divmod(round(position_s * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"

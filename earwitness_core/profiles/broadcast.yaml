@@ -1,0 +1,12 @@
+# Programmes that run for days. List yours in a file that begins with `extends: broadcast`; see docs/sources.md.
+audio:
+  channels: mix # a stereo programme is one stream, with one alert for each event
+track:
+  idle_deadline_s: 60 # HLS arrives a segment at a time
+ingest:
+  feeds:
+    # - id: radio-1
+    #   url: https://streams.example.com/radio-1.mp3
+    #   metadata: {channel: Radio 1}
+  folders:
+    # - path: /srv/incoming

@@ -1,0 +1,38 @@
+"""Finds the time that a network stream lost, which shows only as a jump in its timestamps."""
+
+import time
+
+import av
+
+from earwitness_core.audio import SAMPLE_RATE
+
+_SLACK_S = 0.12
+_LONGEST_SEGMENT_S = 30.0
+"""A segmented stream can lose this much without any wait."""
+
+
+class Timestamps:
+    def __init__(self) -> None:
+        self._expected_s: float | None = None
+        self._heard_at = time.monotonic()
+
+    def missing_before(self, frame: av.AudioFrame, known_lost_samples: int) -> int:
+        """In samples at 16 kHz, beyond those already known to be lost."""
+        now = time.monotonic()
+        waited_s, self._heard_at = now - self._heard_at, now
+        stamped_s = frame.pts * float(frame.time_base) if frame.pts is not None and frame.time_base else None
+        if self._expected_s is None:
+            if stamped_s is None:
+                return 0
+            start_s = stamped_s
+        else:
+            start_s = self._expected_s + known_lost_samples / SAMPLE_RATE
+        missing_s = 0.0
+        if stamped_s is not None and abs(stamped_s - start_s) > _SLACK_S:
+            if 0 < stamped_s - start_s <= waited_s + _LONGEST_SEGMENT_S:
+                missing_s = stamped_s - start_s
+            elif waited_s > 1:  # a new clock, as when the encoder restarts: only the wait is known to be lost
+                missing_s = waited_s
+            start_s = stamped_s
+        self._expected_s = start_s + frame.samples / max(1, frame.sample_rate)
+        return round(missing_s * SAMPLE_RATE)

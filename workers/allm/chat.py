@@ -1,0 +1,68 @@
+"""What every audio language model offers, wherever it runs."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from earwitness_core.audio import Samples
+from earwitness_core.errors import OrchestratorError
+from workers.allm.timeline import Timeline
+
+
+@dataclass(eq=False)
+class Clip:
+    audio: Samples
+    timeline: Timeline | None = None
+    """Given when the model is to say what happens when."""
+    features: Samples | None = None
+    """Kept by the small model when it first hears the clip."""
+
+
+Part = str | Clip
+
+
+class Exchange(NamedTuple):
+    prompt: Sequence[Part]
+    reply: str
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    system: str
+    exchanges: Sequence[Exchange]
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a reply must look like. Each back end enforces the part that it can; replies are validated anyway."""
+
+    pattern: str | None = None
+    schema: dict[str, Any] | None = None
+    stop: tuple[str, ...] = ()
+
+
+class Deadline:
+    def __init__(self, allowed_s: float) -> None:
+        self._allowed_s, self._end = allowed_s, time.monotonic() + allowed_s
+
+    def left_s(self, needed_s: float = 0.0) -> float:
+        """Raises unless more than `needed_s` is left."""
+        if (left_s := self._end - time.monotonic()) <= needed_s:
+            raise self.missed()
+        return left_s
+
+    def missed(self) -> OrchestratorError:
+        return OrchestratorError(f"the language model did not finish within {self._allowed_s:g} s")
+
+
+class Chat(Protocol):
+    def ask(self, prompt: Sequence[Part], form: Form) -> str:
+        """The reply to `prompt`, given all that was said before. Raises OrchestratorError if there is no whole one."""
+
+
+class AudioLanguageModel(Protocol):
+    name: str
+
+    def chat(self, system: str, deadline: Deadline) -> Chat:
+        """May be called from several threads; each chat belongs to one."""

@@ -1,0 +1,1 @@
+"""ICLAD: the model compares out-of-distribution audio with the nearest exemplars."""

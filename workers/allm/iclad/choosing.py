@@ -1,0 +1,112 @@
+"""ICLAD for the small model, which chooses among measured cues instead of writing freely.
+
+It reads each cue's tally as `pitch 4/1`: four real neighbours and one fake are like the clip in that respect.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import cast
+
+from earwitness_core.errors import OrchestratorError
+from earwitness_core.vocabulary import Label
+from workers.allm.chat import AudioLanguageModel, Deadline, Dialogue, Exchange, Form, Part
+from workers.allm.iclad.case import Case, Evidence, Prompt
+from workers.allm.iclad.cues import CUES
+
+_NONE = "none"
+_CUE = f"(?:{'|'.join([*CUES, _NONE])})"
+_SIDES = f"Real: (?P<real>{_CUE})\nFake: (?P<fake>{_CUE})\n"
+_KEEP = f"Keep: (?P<keep>{_CUE}(?:, {_CUE})?)\n"
+_ANSWER = "Answer: (?P<answer>real|fake)\n"
+_LABELS: tuple[Label, ...] = ("real", "fake")
+
+
+class Choosing:
+    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
+        chat = model.chat("", deadline)
+        chosen = _read(chat.ask(_blind(case), Form(_SIDES)), _SIDES)
+        chosen |= _read(chat.ask(_revealed(label), Form(_KEEP)), _KEEP)
+        return _evidence(case, chosen, label)
+
+    def decide(
+        self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
+    ) -> tuple[Label, Evidence]:
+        pattern = _SIDES + _KEEP + _ANSWER if prompt == "pairwise" else _ANSWER
+        chosen = _read(model.chat("", deadline).ask(_question(case, prompt), Form(pattern)), pattern)
+        return cast(Label, chosen["answer"]), _evidence(case, chosen) if prompt == "pairwise" else Evidence()
+
+
+def explaining_lesson(case: Case, label: Label) -> Dialogue:
+    return Dialogue("", [Exchange(_blind(case), _sides(case)), Exchange(_revealed(label), _keep(case, [label]))])
+
+
+def deciding_lesson(case: Case, prompt: Prompt, label: Label) -> Dialogue:
+    reasons = _sides(case) + _keep(case, _LABELS) if prompt == "pairwise" else ""
+    return Dialogue("", [Exchange(_question(case, prompt), f"{reasons}Answer: {label}\n")])
+
+
+def best_evidence(case: Case, label: Label) -> Evidence:
+    """What a model that had learned its lessons perfectly would write."""
+    return _evidence(case, _read(_sides(case) + _keep(case, [label]), _SIDES + _KEEP), label)
+
+
+def _blind(case: Case) -> list[Part]:
+    return [case.clip, "\n" + _tallies(case)]
+
+
+def _revealed(label: Label) -> list[Part]:
+    return [f"Label: {label}\n"]
+
+
+def _question(case: Case, prompt: Prompt) -> list[Part]:
+    parts: list[Part] = []
+    for example in case.examples:
+        reconciled = example.evidence.reconciliation if example.evidence and prompt == "pairwise" else ""
+        parts += [example.clip, " ".join(["", example.label, *(name for name in CUES if name in reconciled)]) + "\n"]
+    return [*parts, case.clip, "\n" + ("" if prompt == "simple" else _tallies(case)) + f"Task: {prompt}\n"]
+
+
+def _tallies(case: Case) -> str:
+    return "Alike:" + "".join(f" {name} {found.real}/{found.fake}" for name, found in case.tallies.items()) + "\n"
+
+
+def _strongest(case: Case, label: Label) -> str:
+    name = max(case.tallies, key=lambda name: case.tallies[name].lean(label))
+    return name if case.tallies[name].lean(label) > 0 else _NONE
+
+
+def _sides(case: Case) -> str:
+    return f"Real: {_strongest(case, 'real')}\nFake: {_strongest(case, 'fake')}\n"
+
+
+def _keep(case: Case, labels: Sequence[Label]) -> str:
+    named = (_strongest(case, label) for label in labels)
+    return f"Keep: {', '.join(name for name in named if name != _NONE and case.tallies[name].separates) or _NONE}\n"
+
+
+def _read(reply: str, pattern: str) -> dict[str, str]:
+    if not (found := re.fullmatch(pattern, reply)):
+        raise OrchestratorError("the language model's reply is not a choice of cues")
+    return found.groupdict()
+
+
+def _evidence(case: Case, chosen: dict[str, str], known: Label | None = None) -> Evidence:
+    """Every sentence is a measurement. A cue is kept only if it does separate the neighbours, whatever was chosen."""
+    for label in _LABELS:
+        if chosen[label] != _NONE and case.tallies[chosen[label]].lean(label) < 0:
+            raise OrchestratorError(f"the language model gave a cue for {label} that points the other way")
+    kept = [
+        name
+        for name, found in case.tallies.items()
+        if name in chosen["keep"] and found.separates and (known is None or found.lean(known) > 0)
+    ]
+    return Evidence(
+        *("No cue stands out." if chosen[label] == _NONE else _sentence(case, chosen[label]) for label in _LABELS),
+        " ".join(_sentence(case, name) for name in kept) or "No cue was kept that separates the nearest exemplars.",
+    )
+
+
+def _sentence(case: Case, name: str) -> str:
+    real, fake, each = case.tallies[name]
+    measured = CUES[name].format(case.cues[name])
+    return f"{measured[0].upper()}{measured[1:]}, like {real} of {each} real and {fake} of {each} fake exemplars."

@@ -1,0 +1,1 @@
+"""The exemplar bank: labelled audio that new audio is compared with."""

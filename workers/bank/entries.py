@@ -1,0 +1,99 @@
+"""What a bank stores: exemplars, and the adaptations that a site has made."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field
+
+from earwitness_core.messages import Message, Name
+from earwitness_core.settings import BankSettings
+from earwitness_core.vocabulary import Content, Decision, Label
+
+MAX_ENTRIES = 50_000
+
+
+class ExemplarEvidence(Message):
+    """A language model's comparison of the case for real with the case for fake."""
+
+    for_real: str
+    for_fake: str
+    reconciliation: str
+    cues: dict[str, float] = {}
+    model: str
+
+
+class Encoding(Message):
+    """What one screening network made of the audio. Another network computes its own from the audio."""
+
+    encoder: str
+    embedding: list[float]
+    evidence: float
+
+
+class Entry(Message):
+    format_version: Literal[1] = 1
+    exemplar_id: Name
+    label: Label
+    content: Content = "speech"
+    generator: str = ""
+    source: str = ""
+    group: str = ""
+    """Entries of one recording or speaker share a group, and are held out together."""
+    bundled: bool = False
+    batch: str = ""
+    """The adaptation that added it. It counts only while that adaptation stands."""
+    stream_id: str | None = None
+    incident_id: str | None = None
+    decision: Decision | None = None
+    added_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    audio_digest: str = ""
+    playable: bool = False
+    encoding: Encoding | None = None
+    evidence: ExemplarEvidence | None = None
+    pcm: Annotated[bytes, Field(exclude=True, repr=False)] = b""
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode() + b"\n" + self.pcm
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        header, _, pcm = data.partition(b"\n")
+        return super().decode(header).model_copy(update={"pcm": pcm})
+
+    def has_expired(self, settings: BankSettings) -> bool:
+        days = settings.review_retention_days if self.decision else settings.adapt_retention_days
+        return not self.bundled and days is not None and datetime.now(UTC) - self.added_at > timedelta(days=days)
+
+
+class Weights(Message):
+    """Evidence becomes expert × the expert's + vote × the exemplars' + bias."""
+
+    expert: float = 1.0
+    vote: float
+    bias: float = 0.0
+
+
+class Adaptation(Message):
+    batch: str
+    encoder: str
+    weights: dict[Content, Weights]
+
+
+class History(Message):
+    """The last adaptation is in force. Writing this is what commits, or undoes, an adaptation's entries."""
+
+    format_version: Literal[1] = 1
+    adaptations: list[Adaptation] = []
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    def weights(self, encoder: str) -> dict[Content, Weights]:
+        latest = self.adaptations[-1] if self.adaptations else None
+        return latest.weights if latest and latest.encoder == encoder else {}
+
+    def standing(self, entries: list[Entry]) -> list[Entry]:
+        """Without undone batches; and of two labels for the same audio, the later."""
+        batches = {"", *(adaptation.batch for adaptation in self.adaptations)}
+        kept = sorted((entry for entry in entries if entry.batch in batches), key=lambda entry: entry.added_at)
+        return list({entry.audio_digest or entry.exemplar_id: entry for entry in kept}.values())

@@ -1,0 +1,168 @@
+"""The bank as the stages use it: the bundled exemplars, the site's folder and those shared through NATS."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earwitness_core.audio import CLIP_SAMPLES, Samples, from_pcm16
+from earwitness_core.errors import ModelError
+from earwitness_core.settings import BankSettings
+from earwitness_core.vocabulary import CONTENTS, Content
+from workers import gate
+from workers.bank.entries import Encoding, Entry, History, Weights
+from workers.bank.folder import BankFolder, bundled_folder, site_folder
+from workers.bank.index import ExemplarIndex, Neighbour
+from workers.experts import Experts, calibrated_evidence
+from workers.router import Router
+
+DEFAULT_WEIGHTS = Weights(vote=6.0)
+"""For a site's exemplars until `adapt` has both labels to fit its own; chosen on development sources."""
+_SAME_RECORDING = 0.8
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class _Site:
+    entries: list[Entry]
+    indexes: dict[Content, ExemplarIndex]
+    weights: dict[Content, Weights]
+
+
+class ExemplarBank:
+    """Readers need no lock, since an update replaces the site's state whole."""
+
+    def __init__(self, experts: Experts, router: Router, settings: BankSettings, keep_audio: bool = False) -> None:
+        self._experts, self._router, self._settings, self._keep_audio = experts, router, settings, keep_audio
+        self.encoder, self.folder = experts.network.name, site_folder(settings)
+        self._own, self._own_history, self._own_modified_ns = list[Entry](), History(), -1
+        self._shared, self._shared_history = list[Entry](), History()
+        self._site = _Site([], {}, {})
+        self._searches: dict[tuple[Content, bool], tuple[_Site, ExemplarIndex | None]] = {}
+        self.refresh()
+
+    @property
+    def site_entries(self) -> list[Entry]:
+        return self._site.entries
+
+    @property
+    def is_stale(self) -> bool:
+        return self.folder.modified_ns() != self._own_modified_ns
+
+    def site_weights(self, content: Content) -> Weights:
+        return self._site.weights.get(content, DEFAULT_WEIGHTS)
+
+    @cached_property
+    def bundled_entries(self) -> list[Entry]:
+        return self._load(bundled_folder(), store=False)
+
+    def refresh(self) -> None:
+        """Takes up changes to the site's folder, and erases what has outlived its retention."""
+        if expired := [entry.exemplar_id for entry in self._own if entry.has_expired(self._settings)]:
+            self.folder.delete(*expired)
+        if (modified_ns := self.folder.modified_ns()) != self._own_modified_ns:
+            self._own_modified_ns, self._own_history = modified_ns, self.folder.history()
+            self._own = self._load(self.folder, store=True)
+            self._rebuild()
+            if any(entry.has_expired(self._settings) for entry in self._own):
+                self.refresh()
+
+    def share(self, entries: list[Entry], history: History) -> None:
+        """Replaces the shared part. Each entry has been through `prepare`."""
+        self._shared, self._shared_history = entries, history
+        self._rebuild()
+
+    def prepare(self, entry: Entry) -> Entry:
+        entry = self.encode(entry)
+        return entry if self._keep_audio else entry.model_copy(update={"pcm": b""})
+
+    def encode(self, entry: Entry) -> Entry:
+        """An entry of another network's is embedded again from its audio. One without audio is left as it is."""
+        if self._is_encoded(entry) or not entry.pcm:
+            return entry
+        evidence, embeddings = self.hear(from_pcm16(entry.pcm), entry.content)
+        if not len(evidence):
+            return entry
+        encoding = Encoding(
+            encoder=self.encoder,
+            embedding=np.round(embeddings.mean(axis=0).astype(np.float64), 4).tolist(),
+            evidence=round(float(evidence.mean()), 3),
+        )
+        return entry.model_copy(update={"encoding": encoding})
+
+    def hear(self, audio: Samples, content: Content) -> tuple[Floats, Samples]:
+        """The unadapted evidence and the embedding of each second that holds signal."""
+        clips = np.resize(audio, (max(1, len(audio) // CLIP_SAMPLES), CLIP_SAMPLES))
+        has_signal, narrow = gate.inspect(clips)
+        if not has_signal.any():
+            return np.zeros(0), np.zeros((0, 0), np.float32)
+        outputs = self._experts.network.run(clips[has_signal])
+        evidence = calibrated_evidence(self._experts.calibration, outputs.logits, narrow[has_signal])
+        return evidence[:, CONTENTS.index(content)], outputs.embeddings
+
+    def index(self, entries: Sequence[Entry], content: Content) -> ExemplarIndex | None:
+        members = [entry for entry in entries if entry.content == content and self._is_encoded(entry)]
+        return ExemplarIndex(members, self._router.whiten) if members else None
+
+    def adjust(self, evidence: Floats, embeddings: Samples) -> Floats:
+        """The experts' evidence, with the site's calibration and the vote of its exemplars."""
+        site, adjusted = self._site, evidence.copy()
+        for content, index in site.indexes.items():
+            weights, column = site.weights.get(content, DEFAULT_WEIGHTS), CONTENTS.index(content)
+            adjusted[:, column] = (
+                weights.expert * evidence[:, column] + weights.vote * index.vote(embeddings) + weights.bias
+            )
+        return adjusted
+
+    def bundled_vote(self, embeddings: Samples, content: Content) -> Floats:
+        """In log odds, weighted by how the bundled exemplars did on out-of-distribution audio of other sources."""
+        index, weights = self._bundled_indexes[content], self._bundled_weights.get(content)
+        return weights.vote * index.vote(embeddings) if index and weights else np.zeros(len(embeddings))
+
+    def nearest(self, embedding: Samples, content: Content, playable: bool = False) -> list[Neighbour]:
+        site, cached = self._site, self._searches.get((content, playable))
+        if cached is None or cached[0] is not site:
+            entries = {entry.exemplar_id: entry for entry in (*self.bundled_entries, *site.entries)}.values()
+            cached = site, self.index([entry for entry in entries if entry.playable or not playable], content)
+            self._searches[content, playable] = cached
+        return cached[1].nearest(embedding) if cached[1] else []
+
+    @staticmethod
+    def allowed_voice(neighbours: Sequence[Neighbour]) -> str | None:
+        """Only the very nearest counts, so that a closer exemplar of fraud outranks an allowed one."""
+        if neighbours and neighbours[0].entry.decision == "allowed" and neighbours[0].similarity >= _SAME_RECORDING:
+            return neighbours[0].entry.exemplar_id
+        return None
+
+    @cached_property
+    def _bundled_indexes(self) -> dict[Content, ExemplarIndex | None]:
+        return {content: self.index(self.bundled_entries, content) for content in CONTENTS}
+
+    @cached_property
+    def _bundled_weights(self) -> dict[Content, Weights]:
+        return bundled_folder().history().weights(self.encoder)
+
+    def _load(self, folder: BankFolder, store: bool) -> list[Entry]:
+        entries = folder.entries(with_audio=self._keep_audio)
+        stale = [place for place, entry in enumerate(entries) if entry.playable and not self._is_encoded(entry)]
+        for place in stale:
+            encoded = self.encode(folder.get(entries[place].exemplar_id) or entries[place])
+            if store and self._is_encoded(encoded):
+                with suppress(ModelError):  # a read-only bank is embedded again at each start
+                    folder.put(encoded)
+            entries[place] = self.prepare(encoded)
+        return entries
+
+    def _rebuild(self) -> None:
+        entries = self._own_history.standing(self._own) + self._shared_history.standing(self._shared)
+        voters = [entry for entry in entries if not entry.bundled]
+        indexes = {content: index for content in CONTENTS if (index := self.index(voters, content))}
+        weights = self._own_history.weights(self.encoder) | self._shared_history.weights(self.encoder)
+        self._site = _Site(entries, indexes, weights)
+
+    def _is_encoded(self, entry: Entry) -> bool:
+        return entry.encoding is not None and entry.encoding.encoder == self.encoder

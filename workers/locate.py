@@ -1,0 +1,31 @@
+"""Finds the synthetic run in a track of evidence."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_ROUNDS = 4
+_LEAST_OUTSIDE = 6.0
+_HIGHEST_REAL = 0.0
+_TYPICAL_REAL = -2.5
+
+
+def strongest_run(evidence: Floats, weights: Floats) -> tuple[int, int] | None:
+    """The frames that best differ from the rest. Frames count by `weights`, so that a pause takes no side.
+
+    The dividing level settles halfway between the run's mean and the rest's. The rest is taken to be real,
+    so a stretch that is fake throughout is found whole, and not cut where it happens to score lower.
+    """
+    level, run = 0.0, None
+    for _ in range(_ROUNDS):
+        totals = np.concatenate([[0.0], np.cumsum((evidence - level) * weights - 1e-3)])
+        end = int(np.argmax(totals - np.minimum.accumulate(totals)))
+        if not end:
+            break
+        start = int(np.argmin(totals[:end]))
+        run, outside = (start, end), weights.copy()
+        outside[start:end] = 0
+        rest = (evidence @ outside + _TYPICAL_REAL * _LEAST_OUTSIDE) / (outside.sum() + _LEAST_OUTSIDE)
+        level = (np.average(evidence[start:end], weights=weights[start:end]) + min(rest, _HIGHEST_REAL)) / 2
+    return run

@@ -1,0 +1,81 @@
+"""Turns the probabilities of each frame's content into components."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earwitness_core.audio import Samples
+from earwitness_core.vocabulary import BACKGROUNDS, VOICES, Content
+from workers.components import Component
+from workers.spectrogram import FRAME_S
+
+# Costs in log odds summed over frames: of a layer starting or stopping, and of its kind changing.
+_VOICE_EDGE, _VOICE_CHANGE = 4.0, 40.0
+_BACKGROUND_EDGE, _BACKGROUND_CHANGE = 80.0, 400.0
+_LONGEST_PAUSE_S, _SHORTEST_S = 2.0, 0.5
+_SURE = 0.01
+
+
+def find_components(heard: Samples, kinds: Samples, duration_s: float) -> list[Component]:
+    """Voices in order of time, then backgrounds. Both arrays are probabilities, of shape (frames, CONTENTS).
+
+    `heard` says when each layer is there; `kinds` is a second opinion on which of its two contents it is.
+    """
+    found = []
+    for contents, columns, edge, change in (
+        (VOICES, slice(0, 2), _VOICE_EDGE, _VOICE_CHANGE),
+        (BACKGROUNDS, slice(2, 4), _BACKGROUND_EDGE, _BACKGROUND_CHANGE),
+    ):
+        active = heard[:, columns].sum(axis=1).clip(_SURE, 1 - _SURE)
+        first_kind = (_log_ratio(heard[:, columns]) + _log_ratio(kinds[:, columns])) / 2
+        is_active = _two_states(np.log(active / (1 - active)), edge)
+        frames = np.flatnonzero(is_active)
+        # The kind is decided over the active frames alone, so that it carries across a pause.
+        states = np.full(len(heard), -1)
+        states[frames] = ~_two_states(first_kind[frames], change, _pauses(frames))
+        found += _joined(_runs(states, contents, duration_s))
+    return found
+
+
+def _log_ratio(pair: Samples) -> Samples:
+    return np.asarray(np.log((pair[:, 0] + _SURE) / (pair[:, 1] + _SURE)))
+
+
+def _pauses(frames: NDArray[np.intp]) -> NDArray[np.bool_]:
+    return np.diff(frames, prepend=frames[:1]) > 1
+
+
+def _two_states(log_odds: Samples, cost: float, cheap: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+    """The Viterbi path. With two states, the lead of one over the other is all that needs carrying."""
+    costs = np.full(len(log_odds), cost) if cheap is None else np.where(cheap, cost / 2, cost)
+    leads, lead = [], 0.0
+    for value, limit in zip(log_odds.tolist(), costs.tolist(), strict=True):
+        lead = max(-limit, min(limit, lead)) + value
+        leads.append(lead)
+    path, state = np.zeros(len(leads), bool), lead > 0
+    for place in reversed(range(len(leads))):
+        path[place] = state
+        if place and abs(leads[place - 1]) > costs[place]:
+            state = leads[place - 1] > 0
+    return path
+
+
+def _runs(states: NDArray[np.int64], contents: tuple[Content, ...], duration_s: float) -> Iterator[Component]:
+    edges = [0, *(np.flatnonzero(np.diff(states)) + 1), len(states)]
+    for start, end in zip(edges, edges[1:], strict=False):
+        if start < end and states[start] >= 0:
+            yield Component(
+                contents[states[start]], round(float(start) * FRAME_S, 2), min(round(float(end) * FRAME_S, 2), duration_s)
+            )
+
+
+def _joined(runs: Iterator[Component]) -> list[Component]:
+    components: list[Component] = []
+    for run in runs:
+        last = components[-1] if components else None
+        if last and last.content == run.content and run.start_s - last.end_s <= _LONGEST_PAUSE_S:
+            components[-1] = last._replace(end_s=run.end_s)
+        else:
+            components.append(run)
+    return [component for component in components if component.duration_s >= _SHORTEST_S]

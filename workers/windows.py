@@ -1,0 +1,69 @@
+"""One signal under investigation, scored a window at a time, each at most once."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples
+from workers.scoring import Scored, Scorer
+
+FRAME_SAMPLES = 640
+_HOP = 12 * FRAME_SAMPLES
+_SLACK = 3 * FRAME_SAMPLES
+_BATCH = 16
+
+
+class Window(NamedTuple):
+    start_sample: int
+    scored: Scored
+    frames: Samples
+    """The frame network's logits, of shape (frames, outputs)."""
+
+
+class Windows:
+    def __init__(self, audio: Samples, scorer: Scorer, frame_network: Callable[[Samples], Samples]) -> None:
+        self._audio = np.pad(audio, (0, max(0, CLIP_SAMPLES - len(audio))))
+        self._scorer, self._frame_network = scorer, frame_network
+        self._known: dict[int, Window | None] = {}
+
+    def within(self, start_s: float, end_s: float) -> list[Window]:
+        """Those with signal. They lie on a grid that spans share, with one more at an edge that the grid misses."""
+        latest = (len(self._audio) - CLIP_SAMPLES) // FRAME_SAMPLES * FRAME_SAMPLES
+        first, last = (
+            round(position / FRAME_SAMPLES) * FRAME_SAMPLES
+            for position in (start_s * SAMPLE_RATE, end_s * SAMPLE_RATE - CLIP_SAMPLES)
+        )
+        if last < first:
+            first = last = (first + last) // (2 * FRAME_SAMPLES) * FRAME_SAMPLES
+        first, last = (min(max(0, edge), latest) for edge in (first, last))
+        grid = [start for start in range(0, latest + 1, _HOP) if first - _SLACK <= start <= last + _SLACK]
+        edges = {edge for edge in (first, last) if all(abs(edge - start) > _SLACK for start in grid)}
+        return self.at(sorted({*grid, *edges}))
+
+    def at(self, starts: Sequence[int]) -> list[Window]:
+        missing = [start for start in starts if start not in self._known]
+        for place in range(0, len(missing), _BATCH):
+            self._score(missing[place : place + _BATCH])
+        return [window for start in starts if (window := self._known[start])]
+
+    def _score(self, starts: list[int]) -> None:
+        clips = np.stack([self._audio[start : start + CLIP_SAMPLES] for start in starts])
+        results = self._scorer.score(clips)
+        heard = [scored is not None for scored in results]
+        frames = iter(self._frame_network(clips[heard]) if any(heard) else [])
+        for start, scored in zip(starts, results, strict=True):
+            self._known[start] = Window(start, scored, next(frames)) if scored else None
+
+
+def over_time(windows: Sequence[Window], values: Sequence[np.ndarray], frames: int) -> np.ndarray:
+    """Blends each window's values, one for each of its frames or one for all. Frames that none covers are NaN."""
+    size = CLIP_SAMPLES // FRAME_SAMPLES
+    taper = np.minimum(np.arange(1, size + 1), np.arange(size, 0, -1))[:, None]
+    columns = np.atleast_2d(values[0]).shape[1] if values else 1
+    totals, weights = np.zeros((frames + size, columns)), np.zeros((frames + size, 1))
+    for window, value in zip(windows, values, strict=True):
+        place = slice(window.start_sample // FRAME_SAMPLES, window.start_sample // FRAME_SAMPLES + size)
+        totals[place] += value * taper
+        weights[place] += taper
+    return np.asarray(totals / np.where(weights > 0, weights, np.nan))[:frames]
