@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 from earwitness_core.errors import BusError
 from earwitness_core.nats_access import private_server
+from earwitness_core.places import state_folder
 
 INSTALL_HINT = "install it with 'sudo apt-get install nats-server' or 'brew install nats-server'"
 _START_S = 30
@@ -27,7 +28,7 @@ def find_nats_server() -> str | None:
 
 
 def default_store() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "earwitness" / "nats"
+    return state_folder() / "nats"
 
 
 @contextmanager

@@ -4,19 +4,19 @@ import asyncio
 import signal
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any, Literal, get_args
+from typing import Any
 
 from nats.js import JetStreamContext
 
 from earwitness.stages import Stages
 from earwitness_core.bus import ensure_layout
 from workers.calibration import load_calibration
+from workers.services.bank import follow_bank
 from workers.services.investigate import run_investigate
+from workers.services.presence import ROLES, Presence, Role, announce
 from workers.services.screen import run_screen
 from workers.services.track import run_track
 
-Role = Literal["screen", "track", "investigate"]
-ROLES: tuple[Role, ...] = get_args(Role)
 _DRAIN_S = 10
 
 
@@ -26,25 +26,34 @@ def on_termination(stop: Callable[[], None]) -> None:
 
 
 @asynccontextmanager
-async def running_workers(js: JetStreamContext, stages: Stages, roles: Collection[Role] = ROLES) -> AsyncIterator[None]:
+async def running_workers(
+    js: JetStreamContext, stages: Stages, roles: Collection[Role] = ROLES
+) -> AsyncIterator[list[Presence]]:
     """On leaving, each worker finishes what it holds. If one crashes, the body is cancelled and the error raised."""
     settings, stop = stages.settings, asyncio.Event()
-    screener = stages.screener if "screen" in roles else None
-    investigator = stages.investigator if "investigate" in roles else None
+    workers = {role: Presence(role=role) for role in roles}
+    # Loading takes a while, in which the connection must still answer the server's pings.
+    screener = await asyncio.to_thread(lambda: stages.screener) if "screen" in roles else None
+    investigator = await asyncio.to_thread(lambda: stages.investigator) if "investigate" in roles else None
     calibration = load_calibration(settings.screen.model_dir)
     await ensure_layout(js, settings.nats, apply_limits=True)
-    services: dict[Role, Coroutine[Any, Any, None]] = {}
+    services: dict[str, Coroutine[Any, Any, None]] = {
+        f"{role}-presence": announce(js, presence, stop) for role, presence in workers.items()
+    }
+    if screener or investigator:
+        services["bank"] = follow_bank(js, stages.bank, settings, stop)
     if screener:
-        services["screen"] = run_screen(js, screener, settings.screen.batch_size, stop)
+        services["screen"] = run_screen(js, screener, settings.screen, workers["screen"], stop)
     if "track" in roles:
-        services["track"] = run_track(js, calibration, settings.track, stop)
+        services["track"] = run_track(js, calibration, settings.track, workers["track"], stop)
     if investigator:
-        services["investigate"] = run_investigate(js, investigator, stop)
+        observe = workers["investigate"].latency.observe
+        services["investigate"] = run_investigate(js, investigator, settings, stop, observe)
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(service, name=role) for role, service in services.items()]
+            tasks = [group.create_task(service, name=name) for name, service in services.items()]
             try:
-                yield
+                yield list(workers.values())
             finally:
                 stop.set()
                 for task in (await asyncio.wait(tasks, timeout=_DRAIN_S))[1]:

@@ -47,6 +47,7 @@ def assert_as_scanned(alerts, expected):
     assert len({alert.incident_id for alert in alerts}) == 1
     assert [alert.revision for alert in alerts] == list(range(1, len(alerts) + 1))
     assert (alerts[-1].findings, alerts[-1].trace) == (expected.findings, expected.trace)
+    assert alerts[-1].exemplars == expected.exemplars
 
 
 async def test_a_plain_subscriber_gets_the_documented_alert(nats_url, monitor, spoofed_file):
@@ -64,7 +65,6 @@ async def test_a_plain_subscriber_gets_the_documented_alert(nats_url, monitor, s
         {"caller": "a=b"},
         0,
     )
-    assert len(received[-1]["exemplars"]) == 5
     assert_as_scanned(alerts, monitor.scan(spoofed_file))
     assert json_lines(cli("alerts", "--nats", nats_url, "--json", "--no-follow").stdout) == received
 

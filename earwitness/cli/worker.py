@@ -4,10 +4,11 @@ import asyncio
 
 import structlog
 
-from earwitness.service import Role, on_termination, running_workers
+from earwitness.service import on_termination, running_workers
 from earwitness.stages import Stages
 from earwitness_core.bus import connect
 from earwitness_core.settings import Settings
+from workers.services.presence import Role
 
 log = structlog.get_logger()
 

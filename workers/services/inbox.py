@@ -86,6 +86,13 @@ async def open_inbox(
     except NotFoundError:
         config = ConsumerConfig(ack_wait=ACK_WAIT_S, max_ack_pending=20_000, max_deliver=max_deliver)
         await js.add_consumer(stream, config, name=durable, durable_name=durable, filter_subject=subject)
+    async with inbox_of(js, stream, durable) as inbox:
+        yield inbox
+
+
+@asynccontextmanager
+async def inbox_of(js: JetStreamContext, stream: str, durable: str) -> AsyncIterator[Inbox]:
+    """For a pull consumer that exists. Open it afresh after `take` has raised."""
     client = js._nc
     inbox = Inbox(client, stream, durable)
     subscription = await client.subscribe(inbox.address, cb=inbox.receive)
