@@ -1,6 +1,7 @@
 """The screening network: one encoder, a content head and four experts."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,12 @@ from numpy.typing import NDArray
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import ScreenSettings
-from earwitness_core.vocabulary import BANDS, CONTENTS, VOICES
+from earwitness_core.vocabulary import BANDS, CONTENTS, VOICES, Device
 from workers.calibration import BUNDLED_MODEL_DIR, Calibration, load_calibration
 from workers.onnx_session import open_session
 
 NETWORK_FILE = "screen.onnx"
+OUTPUTS = ("logits", "presence", "embedding")
 _PRESENT = 0.5
 
 
@@ -39,12 +41,27 @@ class Outputs:
 
 
 class Network:
-    def __init__(self, model_dir: Path, threads: int) -> None:
-        self._session = open_session(model_dir / NETWORK_FILE, threads)
-        self.name = f"screen-{hashlib.sha256((model_dir / NETWORK_FILE).read_bytes()).hexdigest()[:12]}"
+    def __init__(self, model_dir: Path, threads: int, device: Device = "cpu", batch_size: int = 16) -> None:
+        path = model_dir / NETWORK_FILE
+        self.forward = _on_gpu(path, threads, batch_size) if device == "cuda" else _on_cpu(path, threads)
+        self.name = f"screen-{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
 
     def run(self, clips: Samples) -> Outputs:
-        return Outputs(*self._session.run(["logits", "presence", "embedding"], {"clips": clips}))
+        return Outputs(*self.forward(clips))
+
+
+def _on_cpu(path: Path, threads: int) -> Callable[[Samples], list[Samples]]:
+    session = open_session(path, threads)
+    return lambda clips: session.run(OUTPUTS, {"clips": clips})
+
+
+def _on_gpu(path: Path, threads: int, batch_size: int) -> Callable[[Samples], list[Samples]]:
+    from workers.gpu.cuda import prepare_cuda
+
+    prepare_cuda()  # before the import, so that an installation without the GPU's packages is told the whole cause
+    from workers.gpu.batches import FixedBatches
+
+    return FixedBatches(path, OUTPUTS, batch_size, threads, "cuda")
 
 
 class Experts:
@@ -53,7 +70,7 @@ class Experts:
     def __init__(self, settings: ScreenSettings) -> None:
         self.model_dir = settings.model_dir or BUNDLED_MODEL_DIR
         self.calibration = load_calibration(self.model_dir)
-        self.network = Network(self.model_dir, settings.threads)
+        self.network = Network(self.model_dir, settings.threads, settings.device, settings.batch_size)
         if self.network.name != self.calibration.model:
             raise ModelError(f"{self.model_dir}: the calibration belongs to another network, {self.calibration.model}")
 

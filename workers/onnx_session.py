@@ -7,12 +7,19 @@ import onnxruntime
 
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
+from earwitness_core.vocabulary import Device
 
 
 def open_session(
-    path: Path, threads: int, weights: Mapping[str, Samples] | None = None
+    path: Path,
+    threads: int,
+    weights: Mapping[str, Samples] | None = None,
+    *,
+    device: Device = "cpu",
+    graph: bytes | None = None,
+    batch_size: int | None = None,
 ) -> onnxruntime.InferenceSession:
-    """`weights` stands in for files of external data that the graph names."""
+    """`graph` stands in for the file, and `weights` for files of external data that it names."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
@@ -22,8 +29,27 @@ def open_session(
     if weights:
         buffers = [values.view("u1") for values in weights.values()]
         options.add_external_initializers_from_files_in_memory(list(weights), buffers, list(map(len, buffers)))
+    if graph:  # it has been rewritten for the device, and must not be quantised again
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+    if batch_size:
+        options.add_free_dimension_override_by_name("batch", batch_size)
+    if device == "cpu":
+        return _load(path, graph, options, "CPUExecutionProvider")
+    from workers.gpu import cuda
+
+    cuda.prepare_cuda()
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    session = _load(path, graph, options, (cuda.PROVIDER, cuda.PROVIDER_OPTIONS))
+    cuda.require_on_gpu(session, path.name)
+    return session
+
+
+def _load(
+    path: Path, graph: bytes | None, options: onnxruntime.SessionOptions, provider: str | tuple[str, dict[str, str]]
+) -> onnxruntime.InferenceSession:
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        # With its fallback, ONNX Runtime would move to the CPU after a failure, at the start or at any later run.
+        return onnxruntime.InferenceSession(graph or str(path), options, providers=[provider], enable_fallback=False)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise ModelError(f"{path} cannot be loaded: {first_line(error)}") from error
 
