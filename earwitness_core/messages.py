@@ -13,6 +13,9 @@ from earwitness_core.vocabulary import Content, Stem
 NAME_PATTERN = r"^[A-Za-z0-9_-]{1,128}$"
 """Names become NATS subject tokens, so they hold no dots, spaces or wildcards."""
 
+STALLED_NOTE = "no audio arrived"
+"""The note of the gaps that a live source sends while its peer is connected, or awaited, but sends nothing."""
+
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 SampleIndex = Annotated[int, Field(ge=0, le=2**42)]
 Metadata = Annotated[

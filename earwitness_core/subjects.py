@@ -11,6 +11,7 @@ CLIPS, TRACKING, ESCALATIONS, ALERTS = (
 LIVE_LEGS, PAST_LEGS, LEASES = "earwitness_legs", "earwitness_past_legs", "earwitness_leases"
 EVENTS, WORKERS = "EARWITNESS_EVENTS", "earwitness_workers"
 EVIDENCE, BANK = "earwitness_evidence", "earwitness_bank"
+FILES, PAUSES = "earwitness_files", "earwitness_pauses"
 SCREEN_CONSUMER = "screen"
 
 PARTITIONS = 16
@@ -28,6 +29,14 @@ def bucket_key(bucket: str, key: str) -> str:
     return f"$KV.{bucket}.{key}"
 
 
+def audio(stream_id: str = "*") -> str:
+    return f"earwitness.audio.{stream_id}"
+
+
+def control(stream_id: str = "*", action: str = "*") -> str:
+    return f"earwitness.control.{stream_id}.{action}"
+
+
 def clips(stream_id: str = "*") -> str:
     return f"earwitness.clips.{stream_id}"
 
@@ -38,6 +47,10 @@ def tracking(partition: int | str = "*", kind: str = "*") -> str:
 
 def scores(stream_id: str) -> str:
     return tracking(partition_of(stream_id), "score")
+
+
+def ends(stream_id: str) -> str:
+    return tracking(partition_of(stream_id), "end")
 
 
 def investigations(stream_id: str) -> str:

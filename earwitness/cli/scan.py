@@ -6,7 +6,6 @@ from pathlib import Path
 from rich.progress import Progress
 
 from earwitness import terminal
-from earwitness.inputs import audio_files
 from earwitness.monitor import Monitor
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness_core.audio import seconds
@@ -15,6 +14,7 @@ from earwitness_core.messages import Score
 from earwitness_core.results import Alert, ScanFailure, ScanResult
 from earwitness_core.settings import Settings
 from streamer.decode import STDIN, Decoder, display_name, is_url
+from streamer.files import audio_files
 
 Outcome = ScanResult | ScanFailure
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from earwitness.inputs import audio_files
 from earwitness_core.errors import InputError
 from earwitness_core.vocabulary import CONTENTS, Content
+from streamer.files import audio_files
 
 _LABELS = {"real": "real", "bonafide": "real", "bona-fide": "real", "fake": "fake", "spoof": "fake"}
 _COLUMN_ALIASES = {"file": "path", "content": "domain"}

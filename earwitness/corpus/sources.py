@@ -11,9 +11,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from earwitness.inputs import AUDIO_SUFFIXES
 from earwitness_core.errors import InputError, describe_invalid
 from earwitness_core.vocabulary import Content
+from streamer.files import AUDIO_SUFFIXES
 
 BUNDLED_SOURCES = Path(__file__).with_name("sources.jsonl")
 
