@@ -8,15 +8,30 @@ from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.messages import Clip, Leg
 from earwitness_core.vocabulary import ChannelMode
 from streamer.decode import Decoder
+from streamer.sources.microphone import Microphone, is_microphone
 from streamer.windowing import Windower
+
+Reader = Decoder | Microphone
+
+
+def open_source(source: str, track: str | None = None) -> Reader:
+    """A file, a URL, standard input or a microphone."""
+    return Microphone(source) if is_microphone(source) else Decoder(source, track)
 
 
 def read_clips(
-    decoder: Decoder, connection: Leg, channels: ChannelMode, paced: bool = False, stop: threading.Event | None = None
+    decoder: Reader,
+    connection: Leg,
+    channels: ChannelMode,
+    paced: bool = False,
+    stop: threading.Event | None = None,
+    blank_keypad_tones: bool = False,
 ) -> Iterator[Clip]:
     """When `paced`, no clip comes before its time, as if the source were playing. `stop` ends the stream cleanly."""
-    windower, stop, began = Windower(connection, channels), stop or threading.Event(), time.monotonic()
+    windower, stop = Windower(connection, channels, blank_keypad_tones), stop or threading.Event()
+    began = time.monotonic()
     for block in decoder:
+        windower.damage = decoder.damage
         for clip in windower.push(block):
             if paced:
                 stop.wait(max(0.0, began + clip.end_sample / SAMPLE_RATE - time.monotonic()))

@@ -16,8 +16,16 @@ from streamer.resample import Resampler
 from streamer.srt import PYAV_HAS_SRT, SrtRelay
 from streamer.timestamps import Timestamps
 from streamer.truncation import is_truncated
-from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, display_name, ffmpeg_input, is_url, read_timeout_s, scheme_of
-from streamer.windowing import DAMAGED_NOTE, LOSS_NOTE, Gap
+from streamer.urls import (
+    OPEN_TIMEOUT_S,
+    NothingArrivedError,
+    display_name,
+    ffmpeg_input,
+    is_url,
+    read_timeout_s,
+    scheme_of,
+)
+from streamer.windowing import DAMAGED_NOTE, LOSS_NOTE, Gap, gaps_as_nan
 
 __all__ = ["STDIN", "Decoder", "Source", "display_name", "is_url", "read_mono"]
 
@@ -40,8 +48,11 @@ class Decoder:
             self._stream = _choose_track(self._container, track)
             self._resources = resources.pop_all()
         self.is_live = source == STDIN or self._is_url
+        self.is_segmented = self._container.format.name == "hls"
         self.cut_short: str | None = None
         """Why the audio ended early, once iteration is over."""
+        self.damage = DAMAGED_NOTE
+        """Why the latest NaN stands in for audio."""
 
     @property
     def duration_s(self) -> float | None:
@@ -49,10 +60,8 @@ class Decoder:
         return self._container.duration / av.time_base if self._container.duration else None
 
     def __iter__(self) -> Generator[Samples, None, None]:
-        channels = 1
-        for piece in self.pieces():
-            block = np.full((piece.samples, channels), np.nan, np.float32) if isinstance(piece, Gap) else piece
-            channels = block.shape[1]
+        for block, note in gaps_as_nan(self.pieces()):
+            self.damage = note or self.damage
             yield block
 
     def pieces(self) -> Generator[Samples | Gap, None, None]:
@@ -74,7 +83,7 @@ class Decoder:
                 self.cut_short = f"the file is truncated after {decoded / SAMPLE_RATE:.1f} s"
 
     def _decode(self) -> Iterator[Samples | Gap]:
-        resampler = Resampler(batch_s=0.1 if self._is_url else 0.0 if self.is_live else 0.5)
+        resampler = Resampler(batch_s=0.2 if self._is_url else 0.0 if self.is_live else 0.5)
         timestamps = Timestamps() if self._is_url else None
         has_audio, damaged_packets, lost_samples = False, 0, 0
         try:

@@ -7,18 +7,27 @@ from collections.abc import Iterator
 import structlog
 from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
+from nats.js.kv import KeyValue
 
 from earwitness_core import subjects
 from earwitness_core.audio import seconds
 from earwitness_core.bus import TRANSIENT, describe, publish_once
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
+from earwitness_core.settings import NatsSettings
 
 log = structlog.get_logger()
 
 _OUTAGE_S = 60
 _LIVE_BURST_S = 60
 _BACKLOG_CHECK_CLIPS, _MAX_BACKLOG = 50, 100
+
+
+async def open_bucket(js: JetStreamContext, name: str, settings: NatsSettings, ttl_s: float | None = None) -> KeyValue:
+    try:
+        return await js.key_value(name)
+    except NotFoundError:
+        return await js.create_key_value(bucket=name, ttl=ttl_s, replicas=settings.replicas)
 
 
 async def publish_clip(js: JetStreamContext, clip: Clip) -> None:
@@ -41,10 +50,10 @@ async def publish_clips(js: JetStreamContext, clips: Iterator[Clip], outruns_clo
         sent += 1
         ahead = seconds(clip.end_sample) > time.monotonic() - began + _LIVE_BURST_S
         if outruns_clock and ahead and sent % _BACKLOG_CHECK_CLIPS == 0:
-            await _wait_for_room(js)
+            await wait_for_room(js)
 
 
-async def _wait_for_room(js: JetStreamContext) -> None:
+async def wait_for_room(js: JetStreamContext) -> None:
     waits = 0
     while await _backlog(js) > _MAX_BACKLOG:
         waits += 1

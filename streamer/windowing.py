@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
@@ -11,15 +11,14 @@ from pydantic import ValidationError
 
 from earwitness_core.audio import CLIP_SAMPLES, Samples, to_pcm16
 from earwitness_core.errors import InputError, describe_invalid
-from earwitness_core.messages import Clip, Leg, digest
+from earwitness_core.messages import STALLED_NOTE, Clip, Leg, digest
 from earwitness_core.vocabulary import ChannelMode
 from streamer.keypad import KeypadBlanker
 from streamer.legs import LegSplitter
 
 DAMAGED_NOTE = "it holds NaN, infinite or undecodable samples"
 LOSS_NOTE = "packets were lost"
-NO_AUDIO_NOTE = "no audio arrived"
-_MAX_NAME = 100
+_MAX_NAME = 128
 
 
 class Gap(NamedTuple):
@@ -27,6 +26,21 @@ class Gap(NamedTuple):
 
     samples: int
     note: str
+
+
+def gaps_as_nan(pieces: Iterable[Samples | Gap]) -> Iterator[tuple[Samples, str]]:
+    """Each block, with its gap's note if it stands for one."""
+    channels = 1
+    for piece in pieces:
+        if isinstance(piece, Gap):
+            yield np.full((piece.samples, channels), np.nan, np.float32), piece.note
+        else:
+            channels = piece.shape[1]
+            yield piece, ""
+
+
+def as_gap(clip: Clip, note: str) -> Clip:
+    return clip.model_copy(update={"kind": "gap", "note": note, "pcm": b""})
 
 
 def stream_name(text: str) -> str:
@@ -63,6 +77,8 @@ class Windower:
         self._position = 0
         self._lost = ""
         """Why the current second is incomplete, if it is."""
+        self.damage = DAMAGED_NOTE
+        """The note for a second that holds NaN."""
 
     def push(self, block: Samples) -> Iterator[Clip]:
         """`block` has shape (samples, channels), at 16 kHz."""
@@ -131,12 +147,12 @@ class Windower:
             if channel == len(self._legs):
                 self._legs.append(self._legs[0].model_copy(update={"channel": channel}))
                 if start:  # the stream began with a gap, before its channels were known
-                    yield Clip(leg=self._legs[channel], start_sample=0, end_sample=start, kind="gap", note=NO_AUDIO_NOTE)
+                    yield Clip(leg=self._legs[channel], start_sample=0, end_sample=start, kind="gap", note=STALLED_NOTE)
             kind: Literal["audio", "mirror", "gap"]
             if audio is None:
                 kind, note, pcm = "mirror", "", b""
             elif np.isfinite(audio).all():
                 kind, note, pcm = "audio", "", to_pcm16(audio)
             else:
-                kind, note, pcm = "gap", DAMAGED_NOTE, b""
+                kind, note, pcm = "gap", self.damage, b""
             yield Clip(leg=self._legs[channel], start_sample=start, end_sample=end, kind=kind, note=note, pcm=pcm)

@@ -81,7 +81,7 @@ class RtpSettings(Section):
     listen: Listen
     id: Name | None = None
     payload_types: dict[PayloadType, Payload] = {101: "dtmf", 111: "opus"}
-    idle_timeout_s: Seconds = 20
+    idle_timeout_s: Seconds = 10
     metadata: Metadata = {}
 
 
@@ -106,6 +106,8 @@ class IceServerSettings(Section):
 
 
 class WhipSettings(Section):
+    media_address: IPvAnyAddress | None = None
+    """By default, that of the HTTP listener."""
     ice_servers: list[IceServerSettings] = []
 
 

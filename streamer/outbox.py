@@ -1,0 +1,51 @@
+"""One connection's clips on their way to NATS."""
+
+import asyncio
+
+import structlog
+from nats.js import JetStreamContext
+
+from earwitness_core.errors import BusError
+from earwitness_core.messages import Clip
+from streamer.publish import publish_clip
+from streamer.windowing import as_gap
+
+log = structlog.get_logger()
+
+UNSENT_NOTE = "NATS was unavailable"
+MAX_WAITING_CLIPS = 120
+
+
+class Outbox:
+    """A live source cannot wait, so when this is full, further audio is dropped and reported as one gap."""
+
+    def __init__(self, js: JetStreamContext) -> None:
+        self._js = js
+        self._waiting: asyncio.Queue[Clip | None] = asyncio.Queue()
+        self._dropped: dict[int, Clip] = {}
+
+    @property
+    def is_half_full(self) -> bool:
+        return self._waiting.qsize() > MAX_WAITING_CLIPS // 2
+
+    def put(self, clip: Clip) -> None:
+        channel = clip.leg.channel
+        if self._waiting.qsize() >= MAX_WAITING_CLIPS and clip.kind != "end":
+            self._dropped.setdefault(channel, as_gap(clip, UNSENT_NOTE)).end_sample = clip.end_sample
+            return
+        if gap := self._dropped.pop(channel, None):
+            self._waiting.put_nowait(gap)
+        self._waiting.put_nowait(clip)
+
+    def close(self) -> None:
+        self._waiting.put_nowait(None)
+
+    async def deliver(self) -> None:
+        """Returns when it is closed and everything is stored."""
+        while clip := await self._waiting.get():
+            while True:
+                try:
+                    await publish_clip(self._js, clip)
+                    break
+                except BusError as error:
+                    log.warning("clips are waiting for NATS", stream_id=clip.leg.stream_id, cause=str(error))
