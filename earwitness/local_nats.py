@@ -12,12 +12,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from earwitness.processes import tethered
 from earwitness_core.errors import BusError
 from earwitness_core.nats_access import private_server
 from earwitness_core.places import state_folder
 
 INSTALL_HINT = "install it with 'sudo apt-get install nats-server' or 'brew install nats-server'"
 _START_S = 30
+_HANDOVER_S = 3
+"""The server of a process that was just killed takes a moment to stop."""
 
 
 def find_nats_server() -> str | None:
@@ -41,16 +44,11 @@ def local_nats(store: Path | None = None, port: int | None = None) -> Iterator[s
         log = Path(scratch) / "nats.log"
         arguments = ["-js", "-a", "127.0.0.1", "-p", str(port if port and _is_free(port) else -1)]
         arguments += ["-sd", str(store or scratch), "--ports_file_dir", scratch, "-l", str(log)]
-        # In its own session, Ctrl-C does not reach it while the workers still drain.
-        server = subprocess.Popen(
-            [program, *arguments], stderr=subprocess.DEVNULL, start_new_session=True, pass_fds=[lock]
-        )
-        try:
-            with private_server(url := _wait_for_url(server, Path(scratch), log)):
-                yield url
-        finally:
-            server.terminate()
-            server.wait()
+        with (
+            tethered([program, *arguments], stderr=subprocess.DEVNULL, pass_fds=[lock]) as server,
+            private_server(url := _wait_for_url(server, Path(scratch), log)),
+        ):
+            yield url
 
 
 @contextmanager
@@ -62,13 +60,22 @@ def _locked(store: Path) -> Iterator[int]:
     except OSError as error:
         raise BusError(f"cannot use {store} as the NATS store: {error.strerror}") from error
     with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise BusError(
-                f"another nats-server is using {store}; stop it, join it with --nats, or set nats.store_dir"
-            ) from error
+        deadline = time.monotonic() + _HANDOVER_S
+        while not _try_lock(lock.fileno()):
+            if time.monotonic() > deadline:
+                raise BusError(
+                    f"another nats-server is using {store}; stop it, join it with --nats, or set nats.store_dir"
+                )
+            time.sleep(0.05)
         yield lock.fileno()
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _is_free(port: int) -> bool:

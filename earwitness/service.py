@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
@@ -9,15 +10,18 @@ from typing import Any
 from nats.js import JetStreamContext
 
 from earwitness.stages import Stages
-from earwitness_core.bus import ensure_layout
+from earwitness_core.bus import ensure_layout, pause
+from earwitness_core.settings import NatsSettings
 from workers.calibration import load_calibration
 from workers.services.bank import follow_bank
-from workers.services.investigate import run_investigate
+from workers.services.escalations import run_investigate
+from workers.services.inbox import keep_running
 from workers.services.presence import ROLES, Presence, Role, announce
 from workers.services.screen import run_screen
 from workers.services.track import run_track
 
-_DRAIN_S = 10
+DRAIN_S = 10
+_LAYOUT_CHECK_S = 15
 
 
 def on_termination(stop: Callable[[], None]) -> None:
@@ -40,6 +44,7 @@ async def running_workers(
     services: dict[str, Coroutine[Any, Any, None]] = {
         f"{role}-presence": announce(js, presence, stop) for role, presence in workers.items()
     }
+    services["layout"] = _keep_layout(js, settings.nats, stop)
     if screener or investigator:
         services["bank"] = follow_bank(js, stages.bank, settings, stop)
     if screener:
@@ -47,8 +52,7 @@ async def running_workers(
     if "track" in roles:
         services["track"] = run_track(js, calibration, settings.track, workers["track"], stop)
     if investigator:
-        observe = workers["investigate"].latency.observe
-        services["investigate"] = run_investigate(js, investigator, settings, stop, observe)
+        services["investigate"] = run_investigate(js, investigator, settings, workers["investigate"], stop)
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(service, name=name) for name, service in services.items()]
@@ -56,7 +60,20 @@ async def running_workers(
                 yield list(workers.values())
             finally:
                 stop.set()
-                for task in (await asyncio.wait(tasks, timeout=_DRAIN_S))[1]:
+                for task in (await asyncio.wait(tasks, timeout=DRAIN_S))[1]:
                     task.cancel()
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+async def _keep_layout(js: JetStreamContext, settings: NatsSettings, stop: asyncio.Event) -> None:
+    """A server that restarts comes back without the streams that it held in memory, or with none at all."""
+
+    async def check() -> None:
+        stats = js._nc.stats
+        reconnects, due = stats["reconnects"], time.monotonic() + _LAYOUT_CHECK_S
+        await ensure_layout(js, settings)
+        while stats["reconnects"] == reconnects and time.monotonic() < due and not stop.is_set():
+            await pause(stop, 0.5)
+
+    await keep_running("layout", check, stop)

@@ -142,9 +142,9 @@ async def ensure_stream(js: JetStreamContext, config: StreamConfig, apply_limits
         await js.update_stream(wanted)
 
 
-async def publish_once(js: JetStreamContext, subject: str, payload: bytes, message_id: str) -> None:
-    """Returns when the server has stored the message. A repeat of the same id is dropped."""
-    await js.publish(subject, payload, headers={"Nats-Msg-Id": message_id})
+async def publish_once(js: JetStreamContext, subject: str, payload: bytes, message_id: str) -> int:
+    """Returns the message's place in its stream, once it is stored. A repeat of the same id is dropped."""
+    return (await js.publish(subject, payload, headers={"Nats-Msg-Id": message_id})).seq
 
 
 async def bucket_entries(bucket: KeyValue, pattern: str = ">") -> list[KeyValue.Entry]:

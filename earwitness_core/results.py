@@ -126,7 +126,7 @@ class StreamEvent(BaseModel):
     """Something that happened to one leg of a stream. `end` is its last event, and carries its summary."""
 
     schema_version: Literal[1] = 1
-    event: Literal["start", "gap", "dead_air", "stall", "end"]
+    event: Literal["start", "gap", "dead_air", "stall", "not_investigated", "end"]
     stream_id: str
     connection_id: str
     channel: int

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from earwitness_core.settings.section import Section
+from earwitness_core.settings.section import Seconds, Section
 from earwitness_core.vocabulary import Content, Device, Orchestration
 
 
@@ -35,6 +35,8 @@ class InvestigateSettings(Section):
     demucs_model: str = "htdemucs"
     demucs_dir: Path | None = None
     device: Device = "cpu"
+    max_lag_s: Seconds = 15
+    """An escalation that has waited this long is skipped if as much work again waits behind it."""
 
 
 class BankSettings(Section):

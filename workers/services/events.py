@@ -1,4 +1,4 @@
-"""Turns a leg's scores into its events: start, gaps, dead air, stalls, and one end."""
+"""Turns a leg's scores into its events: start, gaps, dead air, stalls, missed investigations, and one end."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from earwitness_core.audio import SAMPLE_RATE, seconds
-from earwitness_core.messages import Score, digest
+from earwitness_core.messages import STALLED_NOTE, Score, digest
 from earwitness_core.results import StreamEvent
 from earwitness_core.vocabulary import Verdict
 from workers.track import LegState
@@ -18,8 +18,9 @@ MIRROR_NOTE = "this channel repeats channel 0"
 _LONGEST_GAP_SAMPLES = 30 * SAMPLE_RATE
 """A gap that goes on is announced in pieces of about this length."""
 _MAX_NOTE = 512
+_STALL_S = 3
 
-_Kind = Literal["start", "gap", "dead_air", "stall", "end"]
+_Kind = Literal["start", "gap", "dead_air", "stall", "not_investigated", "end"]
 
 
 class Gap(BaseModel):
@@ -32,6 +33,8 @@ class EventState(BaseModel):
     has_started: bool = False
     has_ended: bool = False
     is_stalled: bool = False
+    stalled_from: int | None = None
+    """Where the source began to mark time for a peer that sends nothing."""
     part: int = 1
     """Audio that comes after a leg was given up is announced as another connection, so `end` is always last."""
     gap: Gap | None = None
@@ -54,6 +57,11 @@ class Narrator:
     def __init__(self, state: EventState, leg: LegState, dead_air_s: float) -> None:
         self._state, self._leg, self._dead_air_s = state, leg, dead_air_s
 
+    @property
+    def stalled_s(self) -> float:
+        since = self._state.stalled_from
+        return 0.0 if since is None else seconds(self._leg.next_sample - since)
+
     def on_score(self, score: Score, previous_end: int) -> list[StreamEvent]:
         state, events = self._state, []
         if state.has_ended:
@@ -62,7 +70,6 @@ class Narrator:
             state.has_started = True
             at = previous_end if state.part > 1 else 0
             events.append(self._event("start", at, at, "the stream came back after its end" if at else ""))
-        state.is_stalled = False
         if score.start_sample > previous_end:
             events += self._add_gap(previous_end, score.start_sample, LOST_NOTE)
         if score.kind == "gap":
@@ -73,13 +80,20 @@ class Narrator:
             state.cut_short = score.note[:_MAX_NOTE]
         else:
             state.is_mirror = score.kind == "mirror" and state.is_mirror is not False
-        return events + self._follow_silence(score)
+        return events + self._follow_stall(score) + self._follow_silence(score)
 
     def on_stall(self, note: str) -> list[StreamEvent]:
         if self._state.is_stalled or self._state.has_ended:
             return []
         self._state.is_stalled = True
         return [*self._announce_gap(), self._event("stall", self._leg.next_sample, self._leg.next_sample, note)]
+
+    def on_missed_investigation(self, escalation_id: str, reason: str) -> list[StreamEvent]:
+        """The exception: call this before the tracker forgets what it asked."""
+        if escalation_id not in self._leg.pending:
+            return []
+        asked, until = self._leg.pending[escalation_id]
+        return [self._event("not_investigated", asked.start_sample, until, reason[:_MAX_NOTE])]
 
     def on_end(self, verdict: Verdict, score: float | None) -> list[StreamEvent]:
         if self._state.has_ended:
@@ -104,6 +118,18 @@ class Narrator:
     def _announce_gap(self) -> list[StreamEvent]:
         gap, self._state.gap = self._state.gap, None
         return [self._event("gap", gap.start_sample, gap.end_sample, gap.note)] if gap else []
+
+    def _follow_stall(self, score: Score) -> list[StreamEvent]:
+        state = self._state
+        if score.kind != "gap" or score.note != STALLED_NOTE:
+            state.is_stalled, state.stalled_from = False, None
+            return []
+        if state.stalled_from is None:
+            state.stalled_from = score.start_sample
+        if state.is_stalled or self.stalled_s < _STALL_S:
+            return []
+        state.is_stalled = True
+        return [self._event("stall", state.stalled_from, score.end_sample, STALLED_NOTE)]
 
     def _follow_silence(self, score: Score) -> list[StreamEvent]:
         state = self._state

@@ -11,11 +11,14 @@ from earwitness_core.settings import TrackSettings
 from workers.calibration import Calibration
 from workers.services.checkpoints import Checkpoint
 from workers.services.events import LOST_NOTE, Narrator
+from workers.services.inbox import ACK_WAIT_S
 from workers.track import Tracker
 
 log = structlog.get_logger()
 
 _IDLE_DEADLINES_TO_END = 3
+_SAVE_AFTER_S, _SAVE_AFTER_MESSAGES = ACK_WAIT_S / 3, 64
+_LOOKS_PER_DEADLINE = 4
 
 
 class FollowedLeg:
@@ -30,6 +33,7 @@ class FollowedLeg:
         self._asked_at: dict[str, float] = {}
         self._advanced_at = self._checked_at = time.monotonic()
         self._blocked_at: float | None = None
+        self._looked_at = self._saved_at = 0.0
         self._is_abandoned = False
         self.applied: list[Msg] = []
         self.in_hand: Msg | None = None
@@ -39,6 +43,27 @@ class FollowedLeg:
     @property
     def unacknowledged(self) -> list[Msg]:
         return [*self.applied, *(message for _, message in self._early.values())]
+
+    @property
+    def is_due(self) -> bool:
+        """Scores that caused nothing need no saving yet: if this worker dies, they come again to the same effect."""
+        if self.has_changed or self.checkpoint.outbox or self.is_finished:
+            return True
+        is_old = time.monotonic() - self._saved_at > _SAVE_AFTER_S
+        return len(self.applied) >= (1 if is_old else _SAVE_AFTER_MESSAGES)
+
+    @property
+    def may_retire(self) -> bool:
+        return self.checkpoint.events.has_ended and not self._early
+
+    @property
+    def hole_before(self) -> int | None:
+        """Now and then while scores are missing, the place in NATS of the first clip that came after them."""
+        if self._blocked_at is None or not self._early:
+            return None
+        waited_s = time.monotonic() - max(self._blocked_at, self._looked_at)
+        is_time = waited_s > self._settings.reorder_deadline_s / _LOOKS_PER_DEADLINE
+        return self._early[min(self._early)][0].clip_ref if is_time else None
 
     @property
     def is_finished(self) -> bool:
@@ -53,11 +78,27 @@ class FollowedLeg:
     def receive(self, item: Score | Investigation, message: Msg) -> None:
         if isinstance(item, Investigation):
             self.in_hand = message
+            if item.failure:
+                self.checkpoint.outbox += self._narrator.on_missed_investigation(item.escalation_id, item.failure)
             self.checkpoint.outbox += self._tracker.on_investigation(item)
             self.applied.append(message)
             self.in_hand, self.has_changed = None, True
+        elif (held := self._early.get(item.start_sample)) and _place(held[1]) != _place(message):
+            self.applied.append(message)
         else:
             self._early[item.start_sample] = (item, message)
+
+    def on_saved(self) -> list[Msg]:
+        """Returns the messages that can now be acknowledged."""
+        applied, self.applied = self.applied, []
+        self.has_changed, self._saved_at = False, time.monotonic()
+        return applied
+
+    def on_hole(self, is_waiting: bool) -> None:
+        """The deadline for a missing score runs only once its clip is no longer waiting for a screen worker."""
+        self._looked_at = time.monotonic()
+        if is_waiting:
+            self._blocked_at = self._looked_at
 
     def advance(self) -> None:
         now, state = time.monotonic(), self.checkpoint.state
@@ -98,9 +139,11 @@ class FollowedLeg:
         self._is_abandoned = self._checked_at - self._advanced_at > _IDLE_DEADLINES_TO_END * idle_s
 
     def _apply(self, score: Score) -> None:
-        previous_end, self.has_changed = self.checkpoint.state.next_sample, True
+        previous_end = self.checkpoint.state.next_sample
         tracked = self._tracker.on_score(score)
         self.checkpoint.outbox += [*self._narrator.on_score(score, previous_end), *tracked]
+        if self._narrator.stalled_s >= self._settings.idle_deadline_s:
+            self.checkpoint.outbox += self._tracker.on_stall()
 
     def _give_up_on_late_answers(self, now: float) -> None:
         self._asked_at = {asked: self._asked_at.get(asked, now) for asked in self.checkpoint.state.pending}
@@ -109,9 +152,14 @@ class FollowedLeg:
             if now - asked_at > deadline_s:
                 self.has_changed = True
                 reason = f"no answer came within {deadline_s:g} s"
+                self.checkpoint.outbox += self._narrator.on_missed_investigation(escalation, reason)
                 self.checkpoint.outbox += self._tracker.on_failure(escalation, reason)
 
     def _warn_of_hole(self, end_sample: int) -> None:
         state = self.checkpoint.state
         start_s, end_s = seconds(state.next_sample), seconds(end_sample)
         log.warning("audio was not analysed", leg=state.leg.key, start_s=start_s, end_s=end_s)
+
+
+def _place(message: Msg) -> int:
+    return message.metadata.sequence.stream

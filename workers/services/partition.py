@@ -57,6 +57,7 @@ class _Partition:
             async with open_inbox(self._js, subjects.TRACKING, subjects.tracking(number), f"track-{number}") as inbox:
                 while not stop.is_set():
                     await self._step(messages := await inbox.take(_BATCH, wait_s=1))
+                await self._commit_all([leg for leg in self._legs.values() if leg.applied])
         except _PoisonError as poison:
             for message in poison.messages:
                 await discard(message, f"the tracker cannot apply it: {poison.__cause__!r}"[:300])
@@ -69,6 +70,9 @@ class _Partition:
         for leg in [leg for leg in self._legs.values() if leg.is_idle]:
             if not any(leg is addressee for (addressee, _), _ in received):
                 leg.on_idle(*await _unscored_clips(self._js, leg.checkpoint.state))
+        for leg in self._legs.values():
+            if (ref := leg.hole_before) is not None:
+                leg.on_hole(await _awaits_screening(self._js, leg.checkpoint.state.leg.stream_id, ref))
         began = time.thread_time()
         try:
             for (leg, item), message in received:
@@ -80,19 +84,22 @@ class _Partition:
                 raise
             raise _PoisonError([leg.in_hand]) from error
         self._presence.cpu_s += time.thread_time() - began
-        due = [leg for leg in self._legs.values() if leg.applied or leg.has_changed or leg.checkpoint.outbox]
+        await self._commit_all([leg for leg in self._legs.values() if leg.is_due])
+        for _, message in received:
+            self._presence.latency.observe(age_s(message))
+
+    async def _commit_all(self, due: list[FollowedLeg]) -> None:
         # Every commit finishes before any failure is raised, so none runs on behind a restart.
         for outcome in await asyncio.gather(*map(self._commit, due), return_exceptions=True):
             if outcome is not None:
                 raise outcome
 
     async def _address(self, message: Msg) -> tuple[FollowedLeg, Score | Investigation] | None:
-        is_score = message.subject.endswith(".score")
+        is_score = not message.subject.endswith(".investigation")
         kind: type[Score | Investigation] = Score if is_score else Investigation
         if (item := await decode_or_discard(kind, message)) is None:
             return None
-        home = (subjects.scores if is_score else subjects.investigations)(item.leg.stream_id)
-        if message.subject != home or len(message.data) > _MAX_MESSAGE_BYTES:
+        if message.subject not in _subjects_of(item) or len(message.data) > _MAX_MESSAGE_BYTES:
             await discard(message, "it is too large, or on another stream's subject")
             return None
         if item.leg.key not in self._legs:
@@ -110,7 +117,7 @@ class _Partition:
                 for event in checkpoint.outbox:
                     await _send(self._js, event)
                 checkpoint.outbox = []
-            if leg.is_finished or (checkpoint.events.has_ended and not leg.unacknowledged[len(leg.applied) :]):
+            if leg.is_finished or leg.may_retire:
                 await self._store.retire(checkpoint, leg.revision)
                 del self._legs[checkpoint.state.leg.key]
             else:
@@ -119,10 +126,16 @@ class _Partition:
             if not leg.applied:
                 raise
             raise _PoisonError([max(leg.applied, key=lambda message: len(message.data))]) from error
-        for message in leg.applied:
+        for message in leg.on_saved():
             await message.ack()
-            self._presence.latency.observe(age_s(message))
-        leg.applied, leg.has_changed = [], False
+
+
+def _subjects_of(item: Score | Investigation) -> list[str]:
+    """Sources may publish ends, so nothing else is believed on that subject."""
+    stream_id = item.leg.stream_id
+    if isinstance(item, Investigation):
+        return [subjects.investigations(stream_id)]
+    return [subjects.scores(stream_id), *([subjects.ends(stream_id)] if item.kind == "end" else [])]
 
 
 async def _send(js: JetStreamContext, event: Alert | Escalation | StreamEvent) -> None:
@@ -137,6 +150,23 @@ async def _send(js: JetStreamContext, event: Alert | Escalation | StreamEvent) -
         log.info("alert", stream=event.stream_id, incident=event.incident_id, state=event.state, score=event.score)
 
 
+async def _awaits_screening(js: JetStreamContext, stream_id: str, before_ref: int) -> bool:
+    """Whether NATS holds an earlier clip of the stream that the screen workers may not have finished."""
+    try:
+        first = await js.get_msg(subjects.CLIPS, await _screened_until(js) + 1, subjects.clips(stream_id), next=True)
+    except NotFoundError:
+        return False
+    return (first.seq or 0) < before_ref
+
+
+async def _screened_until(js: JetStreamContext) -> int:
+    try:
+        floor = (await js.consumer_info(subjects.CLIPS, subjects.SCREEN_CONSUMER)).ack_floor
+    except NotFoundError:
+        return 0
+    return floor.stream_seq if floor else 0
+
+
 async def _unscored_clips(js: JetStreamContext, state: LegState) -> tuple[bool, int]:
     """Whether the leg's clips are waiting in NATS, and how far they reach, judged by its stream's last clip."""
     try:
@@ -144,10 +174,9 @@ async def _unscored_clips(js: JetStreamContext, state: LegState) -> tuple[bool, 
         last = Clip.decode(stored.data or b"")
         if last.leg.key == state.leg.key:
             return last.end_sample > state.next_sample or last.kind == "end", last.end_sample
-        screened = (await js.consumer_info(subjects.CLIPS, subjects.SCREEN_CONSUMER)).ack_floor
     except (NotFoundError, MessageError):
         return False, 0
-    return screened is not None and screened.stream_seq < (stored.seq or 0), 0
+    return await _screened_until(js) < (stored.seq or 0), 0
 
 
 async def follow_partition(

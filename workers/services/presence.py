@@ -51,14 +51,15 @@ class Presence(BaseModel):
     host: str = Field(default_factory=socket.gethostname)
     started_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     latency: Histogram = Field(default_factory=Histogram)
-    """Screen and track: from a message's arrival in NATS until its result is stored. Investigate: the work alone."""
+    """Screen and track: from a message's arrival in NATS until it is dealt with. Investigate: the work alone."""
     cpu_s: float = 0.0
-    """Spent in the screen or track stage itself, without the messaging."""
+    """Spent in the stage itself, without the messaging."""
     lag_s: float = 0.0
-    """Screen: how long the clips now being taken have waited."""
+    """Screen and investigate: how long the work now being taken has waited."""
     kept_share: float = 1.0
     """Screen: the share of live audio that is being analysed. Below 1, the workers are overloaded."""
     skipped_s: float = 0.0
+    skipped_escalations: int = 0
     announced_at: float | None = Field(default=None, exclude=True)
     busy_since: float | None = Field(default=None, exclude=True)
     """Both are on the worker's own monotonic clock, for its probes."""

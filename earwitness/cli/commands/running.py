@@ -13,6 +13,7 @@ commands = Typer()
 def worker(
     role: Literal["screen", "track", "investigate"],
     nats: Nats = None,
+    http: Annotated[str | None, Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")] = None,
     orchestrator: Orchestrator = None,
     config: Config = None,
 ) -> None:
@@ -20,9 +21,10 @@ def worker(
     import asyncio
 
     from earwitness.cli import worker
+    from earwitness.stages import Stages
 
     settings = settings_from(config, orchestrator)
-    asyncio.run(worker.worker(role, nats or settings.nats.url, settings))
+    asyncio.run(worker.worker(role, nats or settings.nats.url, http, Stages(settings)))
 
 
 @commands.command()
