@@ -35,7 +35,7 @@ def prepare_cuda() -> str:
 
 def require_on_gpu(session: onnxruntime.InferenceSession, name: str) -> None:
     if PROVIDER not in session.get_providers():
-        raise ModelError(f"the settings ask for the GPU, but ONNX Runtime could not start CUDA for {name}")
+        raise ModelError(f"the settings ask for the GPU, but CUDA did not start for {name}; ONNX Runtime logged why")
     # Arithmetic on shapes is meant to stay on the CPU.
     if costly := sorted(kind for kind in operators_on_cpu(session) if any(part in kind for part in _COSTLY)):
         raise ModelError(f"the settings ask for the GPU, but {name} would run {', '.join(costly)} on the CPU")
