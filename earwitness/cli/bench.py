@@ -1,92 +1,132 @@
-"""`earwitness bench`: screening beside the papers' expert, in one run, with the same runtime and threads."""
+"""`earwitness bench`."""
 
+import asyncio
 import platform
-import time
-from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
-import numpy as np
 import onnxruntime
+import structlog
 from pydantic import BaseModel
+from rich.progress import Progress
 
-from earwitness import baseline, terminal
-from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
-from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples
-from earwitness_core.messages import Clip
+from earwitness import terminal
+from earwitness.benchmark.capacity import Capacity, find_capacity
+from earwitness.benchmark.screening import BASELINE, SCREENING, Timing, time_screening
+from earwitness.benchmark.trial import Load, Trial, run_trial
+from earwitness.local_nats import INSTALL_HINT, find_nats_server
+from earwitness.parallel import usable_cores
 from earwitness_core.settings import Settings
-from streamer.decode import read_mono
-from streamer.windowing import Windower, new_connection
 
-_ROUNDS = 3
+log = structlog.get_logger()
 
-
-class Timing(BaseModel):
-    cpu_ms_per_audio_s: float
-    times_real_time: float
+_SCREENING_SHARE = 0.4
+"""Of the whole path's CPU time, roughly. It only places the first trial."""
 
 
 class Benchmark(BaseModel):
     machine: str
+    cores: int
     threads: int
     timings: dict[str, Timing]
     speed_up: float
     """Batched screening's throughput over XLS-R's."""
+    capacity: Capacity | None = None
+    baseline_capacity: Capacity | None = None
 
 
-def run(duration_s: float, as_json: bool, settings: Settings) -> None:
-    speech = np.concatenate([read_mono(REAL_SAMPLE), read_mono(SYNTHETIC_SAMPLE)])
-    size, threads, screener = settings.screen.batch_size, settings.screen.threads, Stages(settings).screener
-    window = speech[None, : baseline.WINDOW_SAMPLES]
-
-    def screening(audio: Samples) -> tuple[Callable[[], object], int]:
-        """All that a screen worker computes: from the bytes of each clip to the bytes of its score."""
-        messages = [clip.encode() for clip in Windower(new_connection("bench"), "auto").push(audio[:, None])]
-
-        def work() -> list[bytes]:
-            return [score.encode() for score in screener.screen(list(map(Clip.decode, messages)), range(len(messages)))]
-
-        return work, len(messages) * CLIP_SAMPLES
-
+def hold(load: Load, as_json: bool, settings: Settings) -> int:
     with terminal.progress_bars() as progress:
-        bar = progress.add_task("timing", total=None)
-        expert = baseline.open_baseline(threads)
-        contenders = {
-            "screening": screening(np.resize(speech, size * CLIP_SAMPLES)),
-            "screening, one clip at a time": screening(speech[CLIP_SAMPLES : 2 * CLIP_SAMPLES]),
-            "screening, silence": screening(np.zeros(size * CLIP_SAMPLES, np.float32)),
-            "XLS-R 300M": (lambda: expert.run(None, {"clips": window}), baseline.WINDOW_SAMPLES),
-        }
-        totals = {name: np.zeros(3) for name in contenders}
-        # In turns, so that a busy moment on the machine falls on all alike.
-        for turn, name in enumerate([*contenders] * _ROUNDS):
-            progress.update(bar, completed=turn, total=len(contenders) * _ROUNDS)
-            totals[name] += _time(*contenders[name], duration_s / _ROUNDS)
-    timings = {
-        name: Timing(cpu_ms_per_audio_s=1000 * cpu_s / audio_s, times_real_time=audio_s / wall_s)
-        for name, (audio_s, cpu_s, wall_s) in totals.items()
-    }
-    result = Benchmark(
-        machine=f"{platform.machine()}, ONNX Runtime {onnxruntime.__version__}",
-        threads=threads,
-        timings=timings,
-        speed_up=timings["screening"].times_real_time / timings["XLS-R 300M"].times_real_time,
-    )
+        trial = asyncio.run(_attempt(load, settings, progress))
+    if as_json:
+        print(trial.model_dump_json())
+    else:
+        _show_trial(trial)
+    return 0 if trial.sustained else 1
+
+
+def search(duration_s: float, load: Load | None, as_json: bool, settings: Settings) -> None:
+    """Without a `load`, only screening is timed."""
+    if load and not find_nats_server():
+        log.warning(f"without nats-server, only screening is timed; {INSTALL_HINT}")
+        load = None
+    with terminal.progress_bars() as progress:
+        bar = progress.add_task("timing screening", total=None)
+        # In a process of its own, so that XLS-R's gigabytes do not count against the trials.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            timings = pool.submit(time_screening, duration_s, settings).result()
+        progress.remove_task(bar)
+        result = Benchmark(
+            machine=f"{platform.machine()}, ONNX Runtime {onnxruntime.__version__}",
+            cores=usable_cores(),
+            threads=settings.screen.threads,
+            timings=timings,
+            speed_up=timings[SCREENING].times_real_time / timings[BASELINE].times_real_time,
+        )
+
+        def capacity(load: Load, cpu_ms_per_stream: float) -> Capacity:
+            async def attempt(streams: int) -> Trial:
+                return await _attempt(load._replace(streams=streams), settings, progress)
+
+            first = int(1000 * result.cores / cpu_ms_per_stream)
+            return asyncio.run(find_capacity(attempt, first, result.cores))
+
+        if load:
+            result.capacity = capacity(load, timings[SCREENING].cpu_ms_per_audio_s / _SCREENING_SHARE)
+            result.baseline_capacity = capacity(load._replace(layout="baseline"), timings[BASELINE].cpu_ms_per_audio_s)
     if as_json:
         print(result.model_dump_json())
-        return
-    terminal.out.print(f"{result.machine}, threads: {threads}, batch: {size}")
-    terminal.out.print(f"{'':<30}{'CPU ms per audio second':>25}{'times real time':>18}", style="bold")
-    for name, timing in timings.items():
-        terminal.out.print(f"{name:<30}{timing.cpu_ms_per_audio_s:>25.2f}{timing.times_real_time:>18.1f}")
-    terminal.out.print(
-        f"Screening has {result.speed_up:.0f} times the throughput of XLS-R 300M (random weights, no overlap)."
+    else:
+        _show(result, settings)
+
+
+async def _attempt(load: Load, settings: Settings, progress: Progress) -> Trial:
+    name = f"{load.streams} streams{' on XLS-R' if load.layout == 'baseline' else ''}"
+    bar = progress.add_task(f"{name} for {load.duration_s} s", total=None)
+    trial = await run_trial(load, settings)
+    progress.remove_task(bar)
+    log.info(
+        name, sustained=trial.sustained, p95_ms=trial.latency_ms["p95"], cores=round(sum(trial.cpu_cores.values()), 2)
     )
+    return trial
 
 
-def _time(work: Callable[[], object], samples: int, duration_s: float) -> tuple[float, float, float]:
-    """Seconds of audio, of CPU and of wall clock, after one call to warm up."""
-    work()
-    calls, cpu, wall = 0, time.process_time(), time.perf_counter()
-    while not calls or time.perf_counter() - wall < duration_s:
-        work()
-        calls += 1
-    return calls * samples / SAMPLE_RATE, time.process_time() - cpu, time.perf_counter() - wall
+def _show(result: Benchmark, settings: Settings) -> None:
+    say = terminal.out.print
+    say(f"{result.machine}, cores: {result.cores}, threads: {result.threads}, batch: {settings.screen.batch_size}")
+    say(f"{'':<30}{'CPU ms per audio second':>25}{'times real time':>18}", style="bold")
+    for name, timing in result.timings.items():
+        say(f"{name:<30}{timing.cpu_ms_per_audio_s:>25.2f}{timing.times_real_time:>18.1f}")
+    say(f"Screening has {result.speed_up:.0f} times the throughput of XLS-R 300M (random weights, no overlap).")
+    if not result.capacity or not result.baseline_capacity:
+        return
+    for title, capacity in (("Earwitness", result.capacity), ("XLS-R 300M in its place", result.baseline_capacity)):
+        say(f"\n{title}", style="bold")
+        _show_trial(capacity.best or capacity.trials[-1])
+    ours, theirs = result.capacity.streams, result.baseline_capacity.streams
+    ratio = f", {ours / theirs:.0f} times as many as" if theirs else ", against none"
+    say(f"\nThis machine sustains {ours} live streams{ratio} with XLS-R 300M.", style="bold")
+
+
+def _show_trial(trial: Trial) -> None:
+    def listed(values: dict[str, int]) -> str:
+        return ", ".join(f"{name} {value}" for name, value in values.items())
+
+    say = terminal.out.print
+    outcome = "sustained" if trial.sustained else "NOT sustained"
+    say(f"{trial.streams} streams for {trial.duration_s} s, in {trial.calls} calls: {outcome}")
+    say(f"Last sample to score, ms: {listed(trial.latency_ms)}")
+    say(
+        f"Audio: {trial.audio_s:.0f} s, {trial.not_analysed_s:.0f} s skipped, {trial.unaccounted_s:.0f} s unaccounted for"
+    )
+    say(
+        f"Investigations: {trial.investigations}, {trial.missed_investigations} missed; ms: {listed(trial.investigation_ms)}"
+    )
+    say(
+        "Confirmed: "
+        + ", ".join(f"{found} of {total} {kind} calls" for kind, (found, total) in trial.confirmed.items())
+    )
+    say(f"{'':<14}{'CPU cores':>10}{'peak MB':>10}", style="bold")
+    for name, cores in trial.cpu_cores.items():
+        say(f"{name:<14}{cores:>10.2f}{max(trial.memory_mb[name]):>10}")
+    say(f"{'all':<14}{sum(trial.cpu_cores.values()):>10.2f}{trial.peak_memory_mb:>10}")

@@ -1,8 +1,9 @@
 """Commands that run and check the workers."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Exit, Option, Typer
+from typer import BadParameter, Exit, Option, Typer
 
 from earwitness.cli.options import Config, Json, Nats, Orchestrator, settings_from
 
@@ -41,11 +42,34 @@ def doctor(
 
 @commands.command()
 def bench(
-    duration: Annotated[float, Option(min=0.1, max=600, help="Seconds to time each contender for.")] = 10,
+    streams: Annotated[int | None, Option(min=1, max=10_000, help="Try this many streams, and do not search.")] = None,
+    hold: Annotated[int, Option(min=2, max=86_400, help="Seconds that each trial lasts.")] = 30,
+    call_length: Annotated[int | None, Option(min=1, help="Hang up and call again after this many seconds.")] = None,
+    layout: Annotated[
+        Literal["workers", "serve", "baseline"],
+        Option(help="A process for each stage; one `serve`; or, with --streams, XLS-R as the screening model."),
+    ] = "workers",
+    real: Annotated[Path | None, Option(exists=True, help="A file or folder of real speech for the calls.")] = None,
+    synthetic: Annotated[Path | None, Option(exists=True, help="The same for one call in twenty.")] = None,
+    screening_only: Annotated[bool, Option("--screening-only", help="Time the models, and run no trials.")] = False,
+    duration: Annotated[float, Option(min=0.1, max=600, help="Seconds to time each model for.")] = 10,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Time screening beside the XLS-R 300M architecture."""
+    """Find how many live streams this machine sustains, beside the XLS-R 300M architecture."""
+    if streams and screening_only:
+        raise BadParameter("--screening-only runs no trial, so it takes no --streams")
+    if layout == "baseline" and not streams:
+        raise BadParameter("--layout baseline needs --streams; a search tries the baseline anyway")
+    from earwitness.benchmark.callers import load_speech
+    from earwitness.benchmark.trial import Load
     from earwitness.cli import bench
+    from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE
 
-    bench.run(duration, as_json, settings_from(config))
+    settings = settings_from(config)
+    load = Load(
+        streams or 1, hold, load_speech(real or REAL_SAMPLE, synthetic or SYNTHETIC_SAMPLE), layout, call_length
+    )
+    if streams:
+        raise Exit(bench.hold(load, as_json, settings))
+    bench.search(duration, None if screening_only else load, as_json, settings)

@@ -1,0 +1,47 @@
+"""A screen worker that costs what the papers' expert would: one 4 s window of XLS-R for every four clips."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from earwitness import baseline
+from earwitness.cli.options import Config, Nats, settings_from
+from earwitness.cli.worker import worker
+from earwitness.stages import Stages
+from earwitness_core.audio import CLIP_SAMPLES, from_pcm16
+from earwitness_core.messages import Clip, Score
+from workers.scoring import Scorer
+from workers.screen import Screener
+
+_CLIPS_PER_WINDOW = baseline.WINDOW_SAMPLES // CLIP_SAMPLES
+
+
+class _BaselineScreener(Screener):
+    """Its weights are random, so the bundled experts still give the scores that the later stages work on."""
+
+    def __init__(self, scorer: Scorer, threads: int) -> None:
+        super().__init__(scorer)
+        self._expert = baseline.open_baseline(threads)
+        self._run(bytes(2))
+
+    def screen(self, clips: Sequence[Clip], refs: Sequence[int]) -> list[Score]:
+        for clip, ref in zip(clips, refs, strict=True):
+            if clip.kind == "audio" and ref % _CLIPS_PER_WINDOW == 0:
+                self._run(clip.pcm)
+        return super().screen(clips, refs)
+
+    def _run(self, pcm: bytes) -> None:
+        self._expert.run(None, {"clips": np.resize(from_pcm16(pcm), (1, baseline.WINDOW_SAMPLES))})
+
+
+def main(threads: Annotated[int, typer.Argument(min=1)], nats: Nats = None, config: Config = None) -> None:
+    stages = Stages(settings_from(config))
+    stages.screener = _BaselineScreener(stages.scorer, threads)
+    asyncio.run(worker("screen", nats, None, stages))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,171 @@
+"""One trial: a number of live calls through ingest, NATS and the workers, each a real process."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import psutil
+from nats.js import JetStreamContext
+from pydantic import BaseModel
+
+from earwitness.benchmark.callers import Call, Speech, place_calls, plan_calls
+from earwitness.benchmark.deployment import Deployment, deployment, free_port
+from earwitness.benchmark.usage import Usage
+from earwitness.benchmark.witness import Witness
+from earwitness.local_nats import local_nats
+from earwitness.parallel import usable_cores
+from earwitness_core import subjects
+from earwitness_core.bus import connect
+from earwitness_core.settings import Settings
+
+Layout = Literal["workers", "serve", "baseline"]
+"""A process for each stage; all in one `serve`; or a process for each stage, with XLS-R screening."""
+
+LATENCY_LIMIT_MS = 300
+BASELINE_LATENCY_LIMIT_MS = 3000
+"""One window of XLS-R takes longer than the usual limit, so it only has to keep up."""
+
+_SETTLE_S = 60
+_LEASES_S = 1.5
+_COPIED: dict[str, Any] = {
+    **dict.fromkeys(("audio", "screen", "track", "investigate", "allm", "bank"), True),
+    "nats": {"clip_retention_s", "clip_store_mb", "evidence_store_mb", "audio_on_disk"},
+}
+
+
+class Load(NamedTuple):
+    streams: int
+    duration_s: int
+    speech: Speech
+    layout: Layout = "workers"
+    call_s: int | None = None
+
+
+class Trial(BaseModel):
+    streams: int
+    duration_s: int
+    calls: int
+    sustained: bool
+    latency_ms: dict[str, int]
+    """From the moment a clip's last sample is spoken until a subscriber has its score."""
+    audio_s: float
+    not_analysed_s: float
+    unaccounted_s: float
+    """Neither analysed nor reported as not analysed, by the time the trial gave up waiting."""
+    analysed_share: tuple[float, float]
+    """Of the worst and the best served call."""
+    investigations: int
+    missed_investigations: int
+    investigation_ms: dict[str, int]
+    confirmed: dict[str, tuple[int, int]]
+    """For the real and the synthetic calls: how many had a confirmed incident, and of how many."""
+    cpu_cores: dict[str, float]
+    peak_memory_mb: int
+    memory_mb: dict[str, list[int]]
+    left_behind: dict[str, int]
+    """Messages still in the stores that should be empty once every call has ended."""
+
+
+async def run_trial(load: Load, settings: Settings) -> Trial:
+    key = settings.allm.api_key
+    with (
+        local_nats() as url,
+        deployment(url, {"EARWITNESS_ALLM_API_KEY": key.get_secret_value()} if key else None) as running,
+    ):
+        ports = _start_parts(running, load, settings)
+        await running.ready()
+        async with connect(url) as client:
+            calls = plan_calls(load.streams, load.duration_s, load.call_s, time.monotonic() + _LEASES_S)
+            witness, usage = Witness(calls), Usage(_processes(running))
+            await witness.listen(client)
+            with suppress(TimeoutError, psutil.Error):
+                async with asyncio.timeout(calls[-1].began_at + calls[-1].length_s - time.monotonic() + _SETTLE_S):
+                    watching = usage.watch(calls[0].began_at + 1, calls[0].began_at + load.duration_s)
+                    await asyncio.gather(place_calls(calls, load.speech, ports), watching)
+                    while len(witness.accounts) < len(calls):
+                        await asyncio.sleep(0.1)
+            for part in running.parts:
+                part.check()
+            left_behind = await _left_behind(client.jetstream())
+    return _report(load, calls, witness, usage, left_behind, settings)
+
+
+def _start_parts(running: Deployment, load: Load, settings: Settings) -> list[int]:
+    """Returns the AudioSocket ports. The numbers of processes follow the stages' shares of the work."""
+    cores, is_whole = usable_cores(), load.layout == "serve"
+    config = settings.model_dump(mode="json", include=_COPIED, exclude={"allm": {"api_key"}}, exclude_defaults=True)
+    ports = [free_port() for _ in range(1 if is_whole else max(1, cores // 4))]
+    for port in ports:
+        ingest = {"audiosocket": {"listen": port}, "max_connections": 2 * load.streams + 100}
+        arguments = ["serve", "--http", "127.0.0.1:0", *([] if is_whole else ["--no-workers"])]
+        running.start("serve" if is_whole else "ingest", arguments, config | {"ingest": ingest})
+    if load.layout == "baseline":
+        copies = min(2, cores)  # each holds 1.3 GB of weights
+        for _ in range(copies):
+            running.start("screen", [str(cores // copies)], config, "earwitness.benchmark.baseline_worker")
+    counts = {"screen": cores * 2 // 3, "track": min(cores // 8, subjects.PARTITIONS), "investigate": cores // 4}
+    for role in {"workers": counts, "baseline": ["track", "investigate"], "serve": []}[load.layout]:
+        for _ in range(max(1, counts[role])):
+            running.start_worker(role, config)
+    return ports
+
+
+def _processes(running: Deployment) -> list[tuple[str, int]]:
+    servers = [child for child in psutil.Process().children() if child.name() == "nats-server"]
+    return [
+        ("callers", os.getpid()),
+        *(("nats", server.pid) for server in servers),
+        *((part.name, part.process.pid) for part in running.parts),
+    ]
+
+
+async def _left_behind(js: JetStreamContext) -> dict[str, int]:
+    await asyncio.sleep(0.5)  # the last end event comes just before its acknowledgement
+    streams = {
+        "legs": subjects.bucket_stream(subjects.LIVE_LEGS),
+        "scores": subjects.TRACKING,
+        "escalations": subjects.ESCALATIONS,
+    }
+    return {name: (await js.stream_info(stream)).state.messages for name, stream in streams.items()}
+
+
+def _report(
+    load: Load, calls: Sequence[Call], witness: Witness, usage: Usage, left_behind: dict[str, int], settings: Settings
+) -> Trial:
+    lengths_s = np.array([call.length_s for call in calls])
+    analysed_s, not_analysed_s = np.array([witness.accounts.get(call.stream_id, (0, 0)) for call in calls]).T
+    latency_ms, investigation_ms = map(_percentiles, (witness.score_latencies_s, witness.investigation_latencies_s))
+    limit_ms = BASELINE_LATENCY_LIMIT_MS if load.layout == "baseline" else LATENCY_LIMIT_MS
+    kinds = {"real": False, "synthetic": True}
+    ids = {kind: {call.stream_id for call in calls if call.is_synthetic == kinds[kind]} for kind in kinds}
+    return Trial(
+        streams=load.streams,
+        duration_s=load.duration_s,
+        calls=len(calls),
+        sustained=bool((analysed_s >= lengths_s).all())
+        and not witness.missed_investigations
+        and latency_ms["p95"] <= limit_ms
+        and investigation_ms["p95"] <= 1000 * settings.investigate.max_lag_s,
+        latency_ms=latency_ms,
+        audio_s=lengths_s.sum(),
+        not_analysed_s=not_analysed_s.sum(),
+        unaccounted_s=(lengths_s - analysed_s - not_analysed_s).clip(0).sum(),
+        analysed_share=(round((analysed_s / lengths_s).min(), 3), round((analysed_s / lengths_s).max(), 3)),
+        investigations=len(witness.investigation_latencies_s),
+        missed_investigations=witness.missed_investigations,
+        investigation_ms=investigation_ms,
+        confirmed={kind: (len(ids[kind] & witness.confirmed), len(ids[kind])) for kind in kinds},
+        cpu_cores=usage.cores,
+        peak_memory_mb=usage.peak_mb,
+        memory_mb=usage.memory_mb,
+        left_behind=left_behind,
+    )
+
+
+def _percentiles(durations_s: Sequence[float]) -> dict[str, int]:
+    levels = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
+    return {name: round(1000 * float(np.percentile(durations_s or [0], level))) for name, level in levels.items()}

@@ -1,0 +1,60 @@
+"""Listens on NATS to what becomes of the calls."""
+
+import time
+from array import array
+from collections.abc import Sequence
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from earwitness.benchmark.callers import Call
+from earwitness_core import subjects
+from earwitness_core.audio import SAMPLE_RATE
+from earwitness_core.messages import Escalation, Investigation, Score
+from earwitness_core.results import Alert, StreamEvent
+
+
+class Witness:
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self._calls = {call.stream_id: call for call in calls}
+        self._asked_at: dict[str, float] = {}
+        self.score_latencies_s, self.investigation_latencies_s = array("f"), array("f")
+        self.missed_investigations = 0
+        self.confirmed: set[str] = set()
+        self.accounts: dict[str, tuple[float, float]] = {}
+        """The seconds analysed and not analysed of each call that has ended."""
+
+    async def listen(self, client: Client) -> None:
+        for subject, callback in (
+            (subjects.tracking(kind="score"), self._on_score),
+            (subjects.escalations(), self._on_escalation),
+            (subjects.tracking(kind="investigation"), self._on_investigation),
+            (subjects.alerts(), self._on_alert),
+            (subjects.events(), self._on_event),
+        ):
+            await client.subscribe(subject, cb=callback)
+        await client.flush()
+
+    async def _on_score(self, message: Msg) -> None:
+        score = Score.decode(message.data)
+        if score.kind in ("judged", "no_signal"):
+            spoken_at = self._calls[score.leg.stream_id].began_at + score.end_sample / SAMPLE_RATE
+            self.score_latencies_s.append(time.monotonic() - spoken_at)
+
+    async def _on_escalation(self, message: Msg) -> None:
+        self._asked_at[Escalation.decode(message.data).escalation_id] = time.monotonic()
+
+    async def _on_investigation(self, message: Msg) -> None:
+        answer = Investigation.decode(message.data)
+        if (asked_at := self._asked_at.pop(answer.escalation_id, None)) and not answer.failure:
+            self.investigation_latencies_s.append(time.monotonic() - asked_at)
+
+    async def _on_alert(self, message: Msg) -> None:
+        if (alert := Alert.model_validate_json(message.data)).state == "confirmed":
+            self.confirmed.add(alert.stream_id)
+
+    async def _on_event(self, message: Msg) -> None:
+        event = StreamEvent.model_validate_json(message.data)
+        self.missed_investigations += event.event == "not_investigated"
+        if event.event == "end":
+            self.accounts[event.stream_id] = event.analysed_s, event.not_analysed_s
