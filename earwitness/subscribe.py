@@ -10,6 +10,7 @@ import structlog
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 from nats.js.api import ConsumerConfig, DeliverPolicy
+from nats.js.errors import NotFoundError
 from pydantic import ValidationError
 
 from earwitness.console.names import SUBSCRIBER_PREFIX
@@ -17,10 +18,10 @@ from earwitness.moments import parse_moment
 from earwitness_core import subjects
 from earwitness_core.bus import TRANSIENT, connect, ensure_layout
 from earwitness_core.errors import InputError, describe_invalid
+from earwitness_core.messages import NAME_PATTERN
 from earwitness_core.results import Alert
 from earwitness_core.settings import NatsSettings
-from streamer.windowing import new_connection
-from workers.services.inbox import Inbox
+from workers.services.inbox import hand_back, inbox_of
 
 log = structlog.get_logger()
 
@@ -42,7 +43,10 @@ async def alerts(
     """
     async with connect(nats_url) as client:
         js = client.jetstream()
-        await ensure_layout(js, NatsSettings())
+        try:
+            await js.stream_info(subjects.ALERTS)  # all that a subscriber's NATS user may ask about
+        except NotFoundError:
+            await ensure_layout(js, NatsSettings())
         async with aclosing(read_alerts(js, stream_id, replay, follow, since, durable)) as stream:
             async for alert in stream:
                 yield alert
@@ -56,7 +60,11 @@ def read_alerts(
     since: datetime | str | None = None,
     durable: str | None = None,
 ) -> AsyncGenerator[Alert, None]:
-    subject = subjects.alerts(new_connection(stream_id).stream_id) if stream_id is not None else subjects.alerts()
+    if stream_id is not None and not re.fullmatch(NAME_PATTERN, stream_id):
+        raise InputError("a stream id is 1 to 128 letters, digits, - or _")
+    if durable is not None and not re.fullmatch(NAME_PATTERN, durable):
+        raise InputError("a durable name is 1 to 128 letters, digits, - or _")
+    subject = subjects.alerts(stream_id or "*")
     start = ConsumerConfig(deliver_policy=DeliverPolicy.ALL if replay else DeliverPolicy.NEW)
     if since is not None:
         start = ConsumerConfig(deliver_policy=DeliverPolicy.BY_START_TIME, opt_start_time=_start_time(since))
@@ -69,6 +77,17 @@ def parse_alert(message: Msg) -> Alert | None:
     except ValidationError as error:
         log.warning("skipped a malformed alert", cause=describe_invalid(error))
         return None
+
+
+async def ensure_durable(js: JetStreamContext, name: str, subject: str, config: ConsumerConfig) -> None:
+    """`config` counts only the first time."""
+    try:
+        followed = (await js.consumer_info(subjects.ALERTS, name)).config.filter_subject
+    except NotFoundError:
+        await js.add_consumer(subjects.ALERTS, config, name=name, durable_name=name, filter_subject=subject)
+        return
+    if followed != subject:
+        raise InputError(f"the durable subscription {name} follows {followed}; choose another name for {subject}")
 
 
 def _start_time(since: datetime | str) -> datetime:
@@ -84,17 +103,17 @@ async def _read_once(
 ) -> AsyncGenerator[Alert, None]:
     # An ordered consumer forgets any other kind of start when it reconnects, so the start becomes a sequence number.
     probe = await js.add_consumer(subjects.ALERTS, start.evolve(filter_subject=subject, inactive_threshold=1))
+    if not follow and not probe.num_pending:
+        return
     first = probe.delivered.stream_seq + 1 if probe.delivered else 1
     config = ConsumerConfig(deliver_policy=DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=first)
     subscription = await js.subscribe(subject, stream=subjects.ALERTS, ordered_consumer=True, config=config)
     try:
-        info = await subscription.consumer_info()
-        if not follow and not (info.num_pending or (info.delivered and info.delivered.consumer_seq)):
-            return
         async for message in subscription.messages:
-            if message.metadata.sequence.stream >= first and (alert := parse_alert(message)):
+            place = message.metadata
+            if place.sequence.stream >= first and (alert := parse_alert(message)):
                 yield alert
-            if not follow and not message.metadata.num_pending:
+            if not follow and not place.num_pending:
                 return
     finally:
         with suppress(*TRANSIENT):
@@ -102,36 +121,29 @@ async def _read_once(
 
 
 async def _resume(
-    js: JetStreamContext, subject: str, start: ConsumerConfig, follow: bool, name: str
+    js: JetStreamContext, subject: str, start: ConsumerConfig, follow: bool, durable: str
 ) -> AsyncGenerator[Alert, None]:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
-        raise InputError("a durable name is 1 to 64 letters, digits, - or _")
     # One alert at a time, so that one whose handling was cut short still comes before its successors.
-    config = start.evolve(ack_wait=_ACK_WAIT_S, max_ack_pending=1)
-    subscription = await js.pull_subscribe(subject, SUBSCRIBER_PREFIX + name, subjects.ALERTS, config)
-    inbox, held = Inbox(subscription), None
-    try:
-        if (followed := (await subscription.consumer_info()).config.filter_subject) != subject:
-            raise InputError(f"the durable subscription {name} follows {followed}; choose another name for {subject}")
-        while follow or await _has_more(subscription):
-            try:
-                messages = await inbox.take(1, 2)
-            except TRANSIENT:
-                await asyncio.sleep(1)
-                continue
-            for held in messages:
-                if alert := parse_alert(held):
-                    yield alert
-                with suppress(*TRANSIENT):  # it comes again
-                    await held.ack_sync()
-            held = None
-    finally:
-        with suppress(*TRANSIENT):
-            if held:
-                await held.nak()
-            await subscription.unsubscribe()
+    name, config = SUBSCRIBER_PREFIX + durable, start.evolve(ack_wait=_ACK_WAIT_S, max_ack_pending=1)
+    held: list[Msg] = []
+    await ensure_durable(js, name, subject, config)
+    while True:
+        try:
+            async with inbox_of(js, subjects.ALERTS, name) as inbox:
+                while follow or await _has_more(js, name):
+                    for message in (held := await inbox.take(1, 2)):
+                        if alert := parse_alert(message):
+                            yield alert
+                        await message.ack_sync()
+                return
+        except TRANSIENT:
+            if not follow:
+                raise
+            await asyncio.sleep(1)
+        finally:
+            await hand_back(message for message in held if not message.is_acked)
 
 
-async def _has_more(subscription: JetStreamContext.PullSubscription) -> bool:
-    info = await subscription.consumer_info()
+async def _has_more(js: JetStreamContext, name: str) -> bool:
+    info = await js.consumer_info(subjects.ALERTS, name)
     return bool(info.num_pending or info.num_ack_pending)

@@ -76,6 +76,7 @@ def test_serve_reports_streams_and_incidents_and_drains_on_sigterm(spoofed, spoo
 
 def test_serve_refuses_to_listen_beyond_loopback():
     from earwitness.http_api import parse_address
+
     from earwitness_core.errors import SettingsError
 
     with pytest.raises(SettingsError, match="loopback only"):

@@ -1,8 +1,13 @@
 """`earwitness alerts`."""
 
-from earwitness import subscribe, terminal
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from earwitness import terminal
+from earwitness_core.results import Alert
 
 
-async def run(url: str | None, stream_id: str | None, replay: bool, follow: bool, as_json: bool) -> None:
-    async for alert in subscribe.alerts(url, stream_id, replay, follow):
-        terminal.emit(alert, as_json)
+async def run(alerts: AsyncGenerator[Alert, None], as_json: bool) -> None:
+    async with aclosing(alerts):
+        async for alert in alerts:
+            terminal.emit(alert, as_json)

@@ -1,4 +1,4 @@
-"""`earwitness demo`: two calls through a real nats-server and the three workers."""
+"""`earwitness demo`: two calls through a real nats-server, the three workers and the console."""
 
 import asyncio
 from contextlib import suppress
@@ -7,13 +7,14 @@ import numpy as np
 from nats.js import JetStreamContext
 
 from earwitness import terminal
+from earwitness.console.server import running_console
 from earwitness.local_nats import local_nats
-from earwitness.service import running_workers
+from earwitness.service import on_termination, running_workers
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
 from earwitness.subscribe import read_alerts
 from earwitness_core.audio import SAMPLE_RATE, Samples, as_wav, seconds
 from earwitness_core.bus import connect
-from earwitness_core.settings import Settings
+from earwitness_core.settings import ConsoleSettings, Settings
 from streamer.clips import read_clips
 from streamer.decode import Decoder, read_mono
 from streamer.publish import publish_clips
@@ -23,33 +24,41 @@ from workers.services.checkpoints import Checkpoints
 _REAL_OPENING_S = 10
 
 
-async def run(fast: bool, settings: Settings) -> None:
+async def run(fast: bool, stay: bool, settings: Settings) -> None:
     real, synthetic = read_mono(REAL_SAMPLE), read_mono(SYNTHETIC_SAMPLE)
     calls = {"real-call": real, "spoofed-call": np.concatenate([real[: _REAL_OPENING_S * SAMPLE_RATE], synthetic])}
+    # A site's webhook must not get the demo's alerts.
+    stages = Stages(settings.model_copy(update={"console": ConsoleSettings()}))
     with local_nats() as url:
-        terminal.out.print(f"nats-server is at {url}. Streaming two calls through it:")
-        terminal.out.print(f"  real-call     a person reads for {seconds(len(real)):.0f} s")
-        terminal.out.print(f"  spoofed-call  the same person, then a synthetic voice from {_REAL_OPENING_S} s on\n")
-        async with connect(url) as client, running_workers(js := client.jetstream(), Stages(settings)):
-            showing = asyncio.create_task(_show_alerts(js), name="alerts")
-            with terminal.progress_bars() as progress:
-                progress.add_task("streaming", total=None)
-                await asyncio.gather(*(_play(js, name, audio, fast, settings) for name, audio in calls.items()))
-                store = await Checkpoints.open(js)
-                while len(await store.past()) < len(calls):
-                    await asyncio.sleep(0.2)
-            showing.cancel()
-            with suppress(asyncio.CancelledError):
-                await showing
-            final = {alert.incident_id: alert async for alert in read_alerts(js, None, replay=True, follow=False)}
-    terminal.out.print()
-    for name in calls:
-        outcomes = [
-            f"{alert.state} from {alert.start_s:.1f} s to {alert.end_s:.1f} s"
-            for alert in final.values()
-            if alert.stream_id == name
-        ]
-        terminal.out.print(f"{name}: {'; '.join(outcomes) or 'no alert'}")
+        async with (
+            connect(url) as client,
+            running_workers(js := client.jetstream(), stages),
+            running_console(client, stages, "127.0.0.1", 0) as console_url,
+        ):
+            terminal.out.print(f"The console is at {console_url}", style="bold")
+            terminal.out.print(f"nats-server is at {url}. Streaming two calls through it:")
+            terminal.out.print(f"  real-call     a person reads for {seconds(len(real)):.0f} s")
+            terminal.out.print(f"  spoofed-call  the same person, then a synthetic voice from {_REAL_OPENING_S} s on\n")
+            await _play_all(js, calls, fast, settings)
+            await _show_outcomes(js, list(calls))
+            if stay:
+                stop = asyncio.Event()
+                on_termination(stop.set)
+                terminal.out.print(f"\nHear and review the incident at {console_url}. Ctrl-C ends.", style="bold")
+                await stop.wait()
+
+
+async def _play_all(js: JetStreamContext, calls: dict[str, Samples], fast: bool, settings: Settings) -> None:
+    showing = asyncio.create_task(_show_alerts(js), name="alerts")
+    with terminal.progress_bars() as progress:
+        progress.add_task("streaming", total=None)
+        await asyncio.gather(*(_play(js, name, audio, fast, settings) for name, audio in calls.items()))
+        store = await Checkpoints.open(js)
+        while len(await store.past()) < len(calls):
+            await asyncio.sleep(0.2)
+    showing.cancel()
+    with suppress(asyncio.CancelledError):
+        await showing
 
 
 async def _play(js: JetStreamContext, name: str, audio: Samples, fast: bool, settings: Settings) -> None:
@@ -61,3 +70,15 @@ async def _play(js: JetStreamContext, name: str, audio: Samples, fast: bool, set
 async def _show_alerts(js: JetStreamContext) -> None:
     async for alert in read_alerts(js, None, replay=True, follow=True):
         terminal.emit(alert, as_json=False)
+
+
+async def _show_outcomes(js: JetStreamContext, names: list[str]) -> None:
+    final = {alert.incident_id: alert async for alert in read_alerts(js, None, replay=True, follow=False)}
+    terminal.out.print()
+    for name in names:
+        outcomes = [
+            f"{alert.state} from {alert.start_s:.1f} s to {alert.end_s:.1f} s"
+            for alert in final.values()
+            if alert.stream_id == name
+        ]
+        terminal.out.print(f"{name}: {'; '.join(outcomes) or 'no alert'}")

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple
 
 from rich.progress import Progress
 
 from earwitness import terminal
 from earwitness.monitor import Monitor
 from earwitness.parallel import ordered_map, usable_cores
+from earwitness.reports.outputs import Outputs
+from earwitness.reports.recording import Illustrator, RecordingDecoder, Scanned
 from earwitness_core.audio import seconds
 from earwitness_core.errors import InputError
 from earwitness_core.messages import Score
@@ -22,22 +26,27 @@ _BAR_FROM_S = 120
 _MAX_FILES_AT_ONCE = 16
 
 
-def run(paths: list[str], as_json: bool, settings: Settings) -> int:
-    monitor, inputs = Monitor(settings), list(_expand(paths))
+class _Scan(NamedTuple):
+    outcome: Outcome
+    timeline: terminal.Timeline | None = None
+    illustrated: Scanned | None = None
+
+
+def run(paths: list[str], as_json: bool, outputs: Outputs, settings: Settings) -> int:
+    inputs = list(_expand(paths))
+    outputs.check([source for source in inputs if isinstance(source, str)])
     threads = min(usable_cores(), _MAX_FILES_AT_ONCE, len(inputs))
-    codes = set()
+    codes, kept = set(), []
     with terminal.progress_bars() as progress:
+        scanner = _Scanner(Monitor(settings), progress, max(1, usable_cores() // threads), bool(outputs.report))
         files = progress.add_task(f"{len(inputs)} files", total=len(inputs), visible=len(inputs) > 1)
-
-        def scan(source: str | ScanFailure) -> tuple[Outcome, terminal.Timeline | None]:
-            if isinstance(source, ScanFailure):
-                return source, None
-            return _scan_one(monitor, source, progress, threads=max(1, usable_cores() // threads))
-
-        for outcome, timeline in ordered_map(scan, inputs, threads):
-            report(outcome, as_json, timeline)
-            codes.add(exit_code(outcome))
+        for scan in ordered_map(scanner.scan, inputs, threads):
+            report(scan.outcome, as_json, scan.timeline)
+            codes.add(exit_code(scan.outcome))
+            if outputs.are_wanted:
+                kept.append(scan._replace(timeline=None))
             progress.advance(files)
+    outputs.write([scan.outcome for scan in kept], [scan.illustrated for scan in kept if scan.illustrated])
     if not as_json and codes != {2}:
         terminal.out.print(terminal.LEGEND, style="dim")
     return worst(codes)
@@ -79,23 +88,36 @@ def _is_folder(path: str) -> bool:
         return False
 
 
-def _scan_one(
-    monitor: Monitor, source: str, progress: Progress, threads: int
-) -> tuple[Outcome, terminal.Timeline | None]:
-    name, timeline, bar = display_name(source), terminal.Timeline(), None
+class _Scanner:
+    def __init__(self, monitor: Monitor, progress: Progress, threads: int, illustrates: bool) -> None:
+        self._monitor, self._progress, self._threads = monitor, progress, threads
+        self._illustrator = Illustrator(monitor.stages) if illustrates else None
 
-    def observe(score: Score, _: list[Alert]) -> None:
-        timeline.add(score)
-        if bar is not None:
-            progress.update(bar, completed=seconds(score.end_sample))
+    def scan(self, source: str | ScanFailure) -> _Scan:
+        if isinstance(source, ScanFailure):
+            return _Scan(source)
+        name, timeline = display_name(source), terminal.Timeline()
+        try:
+            if self._illustrator is None:
+                return _Scan(self._judge(Decoder(source), name, timeline), timeline)
+            with TemporaryFile() as spool:
+                result = self._judge(recording := RecordingDecoder(source, spool), name, timeline)
+                return _Scan(result, timeline, self._illustrator.illustrate(result, recording, source))
+        except InputError as error:
+            return _Scan(ScanFailure(source=name, error=str(error)))
 
-    try:
-        decoder = Decoder(source)
+    def _judge(self, decoder: Decoder, name: str, timeline: terminal.Timeline) -> ScanResult:
+        bar = None
         if (decoder.duration_s or _BAR_FROM_S) >= _BAR_FROM_S:
-            bar = progress.add_task(terminal.printable(Path(name).name), total=decoder.duration_s)
-        return monitor.scan_decoded(decoder, name, observe, threads), timeline
-    except InputError as error:
-        return ScanFailure(source=name, error=str(error)), None
-    finally:
-        if bar is not None:
-            progress.remove_task(bar)
+            bar = self._progress.add_task(terminal.printable(Path(name).name), total=decoder.duration_s)
+
+        def observe(score: Score, _: list[Alert]) -> None:
+            timeline.add(score)
+            if bar is not None:
+                self._progress.update(bar, completed=seconds(score.end_sample))
+
+        try:
+            return self._monitor.scan_decoded(decoder, name, observe, self._threads)
+        finally:
+            if bar is not None:
+                self._progress.remove_task(bar)

@@ -1,17 +1,16 @@
-"""`earwitness serve`."""
+"""`earwitness serve` and `earwitness console`."""
 
 import asyncio
 from contextlib import nullcontext
 
 import structlog
 
-from earwitness.http_api import http_api, parse_address
+from earwitness.console.server import parse_address, running_console
 from earwitness.local_nats import default_store, local_nats
 from earwitness.service import on_termination, running_workers
 from earwitness.stages import Stages
-from earwitness_core.bus import connect, without_credentials
+from earwitness_core.bus import DEFAULT_URL, connect, without_credentials
 from earwitness_core.settings import Settings
-from streamer.ingest import running_ingest
 
 log = structlog.get_logger()
 
@@ -19,19 +18,25 @@ _USUAL_NATS_PORT = 4222
 
 
 async def serve(url: str | None, address: str, settings: Settings) -> None:
-    host, port = parse_address(address)
-    stop = asyncio.Event()
+    from streamer.ingest import running_ingest
+
+    (host, port), stages, stop = parse_address(address, settings.console), Stages(settings), asyncio.Event()
     on_termination(stop.set)
-    with (
-        nullcontext(url)
-        if url
-        else local_nats(settings.nats.store_dir or default_store(), _USUAL_NATS_PORT) as nats_url
-    ):
+    store = settings.nats.store_dir or default_store()
+    with nullcontext(url) if url else local_nats(store, _USUAL_NATS_PORT) as nats_url:
         async with (
             connect(nats_url) as client,
-            running_workers(client.jetstream(), Stages(settings)),
+            running_workers(client.jetstream(), stages),
             running_ingest(client, settings, host) as ingest,
-            http_api(client, host, port, ingest) as http_url,
+            running_console(client, stages, host, port, ingest) as http_url,
         ):
             log.info("ready", nats=without_credentials(nats_url), http=http_url)
             await stop.wait()
+
+
+async def console(url: str | None, address: str, settings: Settings) -> None:
+    (host, port), stop = parse_address(address, settings.console), asyncio.Event()
+    on_termination(stop.set)
+    async with connect(url) as client, running_console(client, Stages(settings), host, port) as http_url:
+        log.info("ready", nats=without_credentials(url or DEFAULT_URL), http=http_url)
+        await stop.wait()

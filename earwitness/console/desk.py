@@ -22,6 +22,7 @@ from earwitness_core.errors import InputError, ModelError
 from earwitness_core.evidence import EvidenceStore
 from earwitness_core.results import Alert
 from earwitness_core.settings import Settings
+from workers.bank.entries import Entry
 from workers.services.bank import SharedBank
 from workers.services.presence import Presence
 
@@ -85,21 +86,41 @@ class Desk:
             )
             return await self._record(review, alert)
 
+    async def withdraw(self, incident_id: str) -> None:
+        """The incident awaits review again, and the bank forgets what the review taught it."""
+        async with self._reviewing:
+            if review := self.history.review(incident_id):
+                if review.exemplar_id:
+                    await self.stores.bank.delete(review.exemplar_id)
+                await self.stores.reviews.delete(review.key)
+                self.history.remove_review(review.key)
+                self.announce(review.stream_id)
+
+    async def unlearn(self, entry: Entry) -> None:
+        """Its review stands."""
+        async with self._reviewing:
+            await self.stores.bank.delete(entry.exemplar_id)
+            if review := self.history.review(entry.incident_id or ""):
+                await self._store(review.model_copy(update={"exemplar_id": None, "awaits_audio": False}))
+
     async def complete_review(self, alert: Alert) -> None:
         """An operator may decide before the audio is stored. The bank then learns when it comes."""
         if not alert.evidence or self.history.review(alert.incident_id) is None:
             return
         async with self._reviewing:
-            if (review := self.history.review(alert.incident_id)) and not review.exemplar_id:
+            if (review := self.history.review(alert.incident_id)) and review.awaits_audio:
                 await self._record(review, alert)
 
     async def _record(self, review: Review, alert: Alert) -> Review:
         try:
-            entry = await self.stores.bank.learn(alert, review.decision)
+            entry = await self.stores.bank.learn(alert, review.decision) if alert.findings else None
         except (ModelError, InputError) as error:
             log.warning("the bank could not learn from a review", incident=alert.incident_id, cause=str(error))
             entry = None
-        review = review.model_copy(update={"exemplar_id": entry.exemplar_id if entry else None})
+        taught = {"exemplar_id": entry.exemplar_id if entry else None, "awaits_audio": not alert.evidence}
+        return await self._store(review.model_copy(update=taught))
+
+    async def _store(self, review: Review) -> Review:
         await self.stores.reviews.put(review.key, review)
         self.history.add_review(review)
         self.announce(review.stream_id)

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 import structlog
@@ -35,15 +35,24 @@ class Feed:
     def __init__(self, desk: Desk) -> None:
         self._desk, self._js = desk, desk.client.jetstream()
 
-    async def listen(self) -> None:
+    @asynccontextmanager
+    async def listening(self) -> AsyncIterator[None]:
         """Plain subscriptions see messages as they pass, without taking them from the workers."""
-        for subject, callback in (
-            (subjects.tracking(kind="score"), self._on_score),
-            (subjects.escalations(), self._on_escalation),
-            (subjects.alerts(), self._on_live_alert),
-            (names.ERASED, self._on_erased),
-        ):
-            await self._desk.client.subscribe(subject, cb=callback)
+        callbacks = {
+            subjects.tracking(kind="score"): self._on_score,
+            subjects.escalations(): self._on_escalation,
+            subjects.events(): self._on_event,
+            subjects.alerts(): self._on_live_alert,
+            names.ERASED: self._on_erased,
+        }
+        subscriptions = [await self._desk.client.subscribe(subject, cb=call) for subject, call in callbacks.items()]
+        try:
+            await self._desk.client.flush()
+            yield
+        finally:
+            for subscription in subscriptions:
+                with suppress(*TRANSIENT):
+                    await subscription.unsubscribe()
 
     async def run(self) -> None:
         """After any break, everything is read again: it may have been erased or replaced meanwhile."""
@@ -71,15 +80,15 @@ class Feed:
             desk.announce()
         async with asyncio.TaskGroup() as group:
 
-            async def catch_up(stream: str, handle: Callable[[Msg], None], replay: bool = True) -> None:
+            async def catch_up(stream: str, handle: Callable[[Msg], None]) -> None:
                 done = asyncio.Event()
-                group.create_task(mirror(self._js, stream, handle, done, replay), name=f"console-{stream}")
+                group.create_task(mirror(self._js, stream, handle, done), name=f"console-{stream}")
                 await done.wait()
 
             group.create_task(self._keep_house(reconnects), name="console-housekeeping")
+            group.create_task(self._follow_rules(), name="console-rules")
             await catch_up(desk.stores.mutes.stream, self._on_rule)
             await desk.apply_rules()
-            await catch_up(subjects.EVENTS, self._on_event, replay=False)
             await self._restore_wall()
             if hook := desk.settings.console.webhook:
                 webhook = Webhook(hook, desk.history, desk.vitals, desk.loaded)
@@ -95,7 +104,8 @@ class Feed:
             now = time.time()
             desk.workers = await live_workers(self._js)
             desk.wall.prune(now)
-            await desk.apply_rules()
+            if not desk.loaded.is_set():
+                desk.announce()
             if now - expired_at > _EXPIRY_S:
                 if retention_s := await alert_retention_s(self._js):
                     desk.history.expire(now - retention_s)
@@ -103,6 +113,12 @@ class Feed:
                 expired_at = now
             await asyncio.sleep(_ROLL_CALL_S)
         raise OutOfStepError("the connection was lost")
+
+    async def _follow_rules(self) -> None:
+        """For those that other consoles set. It can take seconds, so the roll call does not wait for it."""
+        while True:
+            await asyncio.sleep(1)
+            await self._desk.apply_rules()
 
     async def _restore_wall(self) -> None:
         store, wall = await Checkpoints.open(self._js), self._desk.wall
@@ -124,28 +140,32 @@ class Feed:
         """The mirror gets each alert too, but only after the stored ones."""
         if alert := _parse(Alert, message):
             self._desk.vitals.alerts[alert.state] += 1
-            if self._desk.history.add(alert):
+            if self._desk.history.add(alert, message.data):
                 self._desk.announce(alert.stream_id)
-            await self._desk.complete_review(alert)
+            with suppress(*TRANSIENT):  # the next revision, or reviewing again, repeats it
+                await self._desk.complete_review(alert)
 
     def _on_stored_alert(self, message: Msg) -> None:
-        if (alert := _parse(Alert, message)) and self._desk.history.add(alert) and self._desk.loaded.is_set():
+        alert = _parse(Alert, message)
+        if alert and self._desk.history.add(alert, message.data) and self._desk.loaded.is_set():
             self._desk.announce(alert.stream_id)
 
     async def _on_erased(self, message: Msg) -> None:
         self._desk.forget(message.data.decode(errors="replace"))
 
-    def _on_event(self, message: Msg) -> None:
+    async def _on_event(self, message: Msg) -> None:
         if event := _parse(StreamEvent, message):
-            self._desk.wall.add_event(event)
+            self._desk.wall.add_event(event, time.time())
 
     def _on_review(self, message: Msg) -> None:
         if review := _parse(Review, message):
             self._desk.history.add_review(review)
-            self._desk.announce(review.stream_id)
+        else:
+            self._desk.history.remove_review(self._desk.stores.reviews.key_of(message.subject))
+        self._desk.announce(review.stream_id if review else None)
 
     def _on_rule(self, message: Msg) -> None:
-        self._desk.set_rule(message.subject.rpartition(".")[2], _parse(MuteRule, message))
+        self._desk.set_rule(self._desk.stores.mutes.key_of(message.subject), _parse(MuteRule, message))
 
 
 def _parse(kind: type[M], message: Msg) -> M | None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from earwitness.moments import parse_moment
 from earwitness_core.vocabulary import Content, Decision, State
@@ -12,6 +12,8 @@ Moment = Annotated[datetime, BeforeValidator(parse_moment)]
 
 
 class Filters(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
     q: Annotated[str, Field(max_length=200)] = ""
     """Words that must all occur in the stream id, the incident id or the metadata."""
     stream_id: str | None = None
@@ -22,7 +24,7 @@ class Filters(BaseModel):
     min_score: Annotated[float, Field(ge=0, le=1)] | None = None
     since: Moment | None = None
     until: Moment | None = None
-    before: Annotated[str, Field(pattern=r"^\d+(\.\d+)?_")] | None = None
+    before: Annotated[str, Field(pattern=r"^-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?_")] | None = None
     """The cursor of the previous page's last incident. Unlike an offset, it holds while new ones arrive."""
     limit: Annotated[int, Field(ge=1, le=10_000)] | None = None
 

@@ -1,15 +1,14 @@
 """An index of the stored incidents, in a private SQLite database that lasts as long as the process."""
 
-import json
 import sqlite3
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from earwitness.console.filters import Filters
 from earwitness.console.mutes import MuteRule, muting_rule
 from earwitness.console.reviews import Review
+from earwitness.console.rows import Row
 from earwitness_core.results import Alert
-from earwitness_core.vocabulary import Content, Decision, State
+from earwitness_core.vocabulary import State
 
 # Alerts have their own table, so that a search reads only small rows.
 _TABLES = """
@@ -22,38 +21,11 @@ CREATE INDEX by_stream ON incidents (stream_id, opened_at);
 CREATE INDEX by_issue ON incidents (issued_at);
 CREATE INDEX waiting ON incidents (state, issued_at, decision, muted_by) WHERE decision IS NULL AND muted_by IS NULL;
 CREATE TABLE alerts (incident_id TEXT PRIMARY KEY, alert);
-CREATE TABLE reviews (incident_id TEXT PRIMARY KEY, stream_id TEXT, decision, reviewed_at, review);
+CREATE TABLE reviews (incident_id TEXT PRIMARY KEY, key TEXT UNIQUE, stream_id TEXT, decision, reviewed_at, review);
 CREATE TRIGGER forget AFTER DELETE ON incidents BEGIN DELETE FROM alerts WHERE incident_id = old.incident_id; END;
 """
 _WAITING = "INDEXED BY waiting WHERE state = ? AND issued_at >= ? AND decision IS NULL AND muted_by IS NULL"
 _PAGE = 250
-
-
-class Row(NamedTuple):
-    incident_id: str
-    revision: int
-    stream_id: str
-    channel: int
-    state: State
-    score: float
-    content: Content | None
-    start_s: float
-    end_s: float
-    opened_at: float
-    issued_at: float
-    """When its first and its latest alert were issued."""
-    metadata_json: str
-    allowed_voice: str | None
-    muted_by: str | None
-    decision: Decision | None
-
-    @property
-    def metadata(self) -> dict[str, str]:
-        return dict(json.loads(self.metadata_json))
-
-    @property
-    def cursor(self) -> str:
-        return f"{max(self.opened_at, 0)!r}_{self.incident_id}"
 
 
 class History:
@@ -68,46 +40,48 @@ class History:
     def close(self) -> None:
         self._db.close()
 
-    def add(self, alert: Alert) -> bool:
+    def add(self, alert: Alert, as_sent: bytes) -> bool:
         """Revisions may come twice and in any order. Returns whether this one is news."""
-        known, issued_at = self.row(alert.incident_id), alert.issued_at.timestamp()
-        opened_at = min(issued_at, known.opened_at) if known else issued_at
-        if known and known.revision >= alert.revision:
-            if opened_at < known.opened_at:
-                self._write("UPDATE incidents SET opened_at = ? WHERE incident_id = ?", opened_at, alert.incident_id)
+        known = self.row(alert.incident_id)
+        row = Row.of(alert, known)
+        if known and known.revision >= row.revision:
+            if row.opened_at < known.opened_at:
+                self._put(known._replace(opened_at=row.opened_at))
             return False
-        row = (
-            *(alert.incident_id, alert.revision, alert.stream_id, alert.channel, alert.state, alert.score),
-            *(alert.findings[0].content if alert.findings else None, alert.start_s, alert.end_s, opened_at, issued_at),
-            *(json.dumps(alert.metadata), alert.allowed_voice, self.muting_rule(alert, opened_at)),
-        )
-        words = " ".join([alert.stream_id, alert.incident_id, *alert.metadata.values()]).casefold()
-        decision = "(SELECT decision FROM reviews WHERE incident_id = ?1)"
-        self._write(f"REPLACE INTO incidents VALUES ({'?, ' * len(row)}{decision}, ?)", *row, words)
-        self._write("REPLACE INTO alerts VALUES (?, ?)", alert.incident_id, alert.model_dump_json())
+        self._put(row)
+        self._write("REPLACE INTO alerts VALUES (?, ?)", row.incident_id, as_sent.decode())
         return True
+
+    def _put(self, row: Row) -> None:
+        *facts, _ = row._replace(muted_by=muting_rule(self.rules.values(), row))
+        words = " ".join([row.stream_id, row.incident_id, *row.metadata.values()]).casefold()
+        decision = "(SELECT decision FROM reviews WHERE incident_id = ?1)"
+        self._write(f"REPLACE INTO incidents VALUES ({'?, ' * len(facts)}{decision}, ?)", *facts, words)
 
     def add_review(self, review: Review) -> None:
         known = self.review(review.incident_id)
         if known and known.reviewed_at > review.reviewed_at:
             return
-        facts = (review.incident_id, review.stream_id, review.decision, review.reviewed_at.timestamp())
-        self._write("REPLACE INTO reviews VALUES (?, ?, ?, ?, ?)", *facts, review.model_dump_json())
+        facts = (review.incident_id, review.key, review.stream_id, review.decision, review.reviewed_at.timestamp())
+        self._write("REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?)", *facts, review.model_dump_json())
         self._write("UPDATE incidents SET decision = ? WHERE incident_id = ?", review.decision, review.incident_id)
 
-    def muting_rule(self, alert: Alert, opened_at: float) -> str | None:
-        return muting_rule(self.rules.values(), alert.stream_id, alert.metadata, alert.allowed_voice, opened_at)
+    def remove_review(self, key: str) -> None:
+        reviewed = "(SELECT incident_id FROM reviews WHERE key = ?)"
+        self._write(f"UPDATE incidents SET decision = NULL WHERE incident_id = {reviewed}", key)
+        self._write("DELETE FROM reviews WHERE key = ?", key)
+
+    def muting_rule(self, alert: Alert) -> str | None:
+        return muting_rule(self.rules.values(), Row.of(alert, self.row(alert.incident_id)))
 
     def apply_rules(self, rows: list[Row], changed: set[str]) -> None:
         """Brings `rows` up to date with the rules that were added or removed."""
         added = [self.rules[rule_id] for rule_id in changed & self.rules.keys()]
         for row in rows:
-            rules = added if row.muted_by is None else list(self.rules.values()) if row.muted_by in changed else None
-            if rules is None:
-                continue
-            rule_id = muting_rule(rules, row.stream_id, row.metadata, row.allowed_voice, row.opened_at)
-            if rule_id != row.muted_by:
-                self._write("UPDATE incidents SET muted_by = ? WHERE incident_id = ?", rule_id, row.incident_id)
+            if row.muted_by is None or row.muted_by in changed:
+                rule_id = muting_rule(self.rules.values() if row.muted_by else added, row)
+                if rule_id != row.muted_by:
+                    self._write("UPDATE incidents SET muted_by = ? WHERE incident_id = ?", rule_id, row.incident_id)
 
     def forget(self, stream_id: str | None = None) -> None:
         """One stream, or everything."""
@@ -151,6 +125,9 @@ class History:
         where, values = filters.model_copy(update={"before": None}).as_sql()
         return int(self._db.execute(f"SELECT count(*) FROM incidents WHERE {where}", values).fetchone()[0])
 
+    def muted_counts(self) -> dict[str, int]:
+        return dict(self._db.execute("SELECT muted_by, count(*) FROM incidents WHERE muted_by NOT NULL GROUP BY 1"))
+
     def waiting(self, state: State, since: float, limit: int) -> list[Row]:
         """Neither reviewed nor muted, latest first."""
         return self._rows(f"{_WAITING} ORDER BY issued_at DESC LIMIT ?", state, since, limit)
@@ -159,8 +136,8 @@ class History:
         return int(self._db.execute(f"SELECT count(*) FROM incidents {_WAITING}", [state, since]).fetchone()[0])
 
     def of_stream(self, stream_id: str, since: float, limit: int) -> list[Row]:
-        where = "stream_id = ? AND issued_at >= ?"
-        return self._rows(f"INDEXED BY by_stream WHERE {where} ORDER BY opened_at DESC LIMIT ?", stream_id, since, limit)
+        where = "INDEXED BY by_stream WHERE stream_id = ? AND issued_at >= ?"
+        return self._rows(f"{where} ORDER BY opened_at DESC LIMIT ?", stream_id, since, limit)
 
     def _rows(self, rest: str, *values: object) -> list[Row]:
         return list(map(Row._make, self._db.execute(f"SELECT {', '.join(Row._fields)} FROM incidents {rest}", values)))

@@ -7,14 +7,17 @@ from earwitness_core.messages import Leg, Score
 from earwitness_core.results import StreamEvent
 from earwitness_core.vocabulary import Content
 from workers.calibration import probability
+from workers.services.events import ABANDONED_NOTE
 
 Status = Literal["stalled", "skipping", "dead_air", "lagging", "live", "ended"]
 """Worst first."""
 
-MARKS = 90
+MARKS = 60
 _LEVELS, _AWAITED, _LOST = b"0123456789", b" ", b"?"
 _OTHER_MARKS = {"no_signal": b".", "mirror": b"=", "gap": _LOST}
 _SKIPPING_FOR_S = 30
+_CLOCK_ERROR = 0.001
+"""A source's clock may run this much slower than ours, which over days must not add up to lag."""
 
 
 class LegView:
@@ -23,7 +26,7 @@ class LegView:
         self.content: Content | None = None
         self.note = ""
         self.is_mirror = self.has_ended = self.has_stalled = self.is_dead_air = False
-        self.not_analysed_s = self._gaps_s = self._lost_at = 0.0
+        self.not_analysed_s = self._gaps_s = self._lost_at = self._lag_s = 0.0
         self._began_at, self._end_sample = leg.started_at.timestamp(), 0
         self._marks = bytearray(_AWAITED * MARKS)
         """One for each second up to `_end_sample`: 0 to 9 from real to synthetic, or one of the others."""
@@ -32,48 +35,52 @@ class LegView:
         if score.end_sample > self._end_sample:
             self.heard_at, self.has_stalled, self.is_mirror = now, False, score.kind == "mirror"
         if score.reading:
-            self.add_reading(score.start_sample, score.end_sample, score.reading.content, score.reading.evidence)
+            self.add_reading(score.start_sample, score.end_sample, score.reading.content, score.reading.evidence, now)
             self.is_dead_air = False
         elif score.kind == "end":
-            self.has_ended = True
+            self.has_ended, self.note = True, score.note
         else:
-            repeated = self.mark(score.start_sample, score.end_sample, _OTHER_MARKS[score.kind])
+            repeated = self._mark(score.start_sample, score.end_sample, _OTHER_MARKS[score.kind], now)
             if score.kind == "gap" and not repeated:
                 self._gaps_s += seconds(score.samples)
                 self.not_analysed_s = max(self.not_analysed_s, self._gaps_s)
                 self.note, self._lost_at = score.note, now
 
-    def add_reading(self, start_sample: int, end_sample: int, content: Content, evidence: float) -> None:
+    def add_reading(self, start_sample: int, end_sample: int, content: Content, evidence: float, now: float) -> None:
         if end_sample >= self._end_sample:
             self.content = content
         level = min(9, int(10 * probability(evidence / 2)))
-        self.mark(start_sample, end_sample, _LEVELS[level : level + 1])
+        self._mark(start_sample, end_sample, _LEVELS[level : level + 1], now)
 
-    def add_event(self, event: StreamEvent) -> None:
+    def add_event(self, event: StreamEvent, now: float) -> None:
         start_sample, end_sample = round(event.start_s * SAMPLE_RATE), round(event.end_s * SAMPLE_RATE)
         self.not_analysed_s = max(self.not_analysed_s, event.not_analysed_s)
-        is_current = end_sample >= self._end_sample - 5 * CLIP_SAMPLES
         if event.event == "gap":
-            self.mark(start_sample, end_sample, _LOST)
-            self.note, self._lost_at = event.note, max(self._lost_at, event.issued_at.timestamp())
+            self._mark(start_sample, end_sample, _LOST, now)
+            self.note, self._lost_at = event.note, now
+        elif event.event == "stall" or event.note == ABANDONED_NOTE:  # a source that died must not fade from the wall
+            if end_sample >= self._end_sample:
+                self.has_stalled, self.note = True, event.note
         elif event.event == "end":
             self.has_ended = True
-        elif event.event == "stall":
-            self.has_stalled = end_sample >= self._end_sample
-        elif event.event == "dead_air" and is_current:
-            self.is_dead_air = True
-        self.mark(end_sample, end_sample, _AWAITED)
+        elif event.event == "dead_air" and self._marks.rstrip(_AWAITED).endswith(_OTHER_MARKS["no_signal"]):
+            self.is_dead_air, self.note = True, event.note
 
-    def mark(self, start_sample: int, end_sample: int, mark: bytes) -> bool:
+    def reach(self, end_sample: int, now: float) -> None:
+        if end_sample <= self._end_sample:
+            return
+        shift = min(MARKS, _clips(end_sample) - _clips(self._end_sample))
+        self._marks = self._marks[shift:] + _AWAITED * shift
+        on_time_if_began_at = now - seconds(end_sample)
+        allowance_s = _CLOCK_ERROR * seconds(end_sample - self._end_sample)
+        self._began_at = min(self._began_at + allowance_s, on_time_if_began_at)
+        self._end_sample, self._lag_s = end_sample, on_time_if_began_at - self._began_at
+
+    def _mark(self, start_sample: int, end_sample: int, mark: bytes, now: float) -> bool:
         """Scores come in any order. Returns whether the span already had this mark."""
-        if end_sample > self._end_sample:
-            shift = min(MARKS, _clips(end_sample) - _clips(self._end_sample))
-            self._marks = self._marks[shift:] + _AWAITED * shift
-            self._end_sample = end_sample
+        self.reach(end_sample, now)
         offset = MARKS - _clips(self._end_sample)
         start, end = max(0, start_sample // CLIP_SAMPLES + offset), max(0, _clips(end_sample) + offset)
-        if start_sample >= end_sample:
-            return False
         repeated = self._marks[start:end] == mark * (end - start)
         self._marks[start:end] = mark * (end - start)
         return repeated
@@ -83,8 +90,9 @@ class LegView:
         return seconds(self._end_sample)
 
     def lag_s(self, now: float) -> float:
-        """How far the newest score is behind the clock."""
-        return 0.0 if self.has_ended else max(0.0, now - self._began_at - self.position_s)
+        """How late the newest score came, or how overdue the next one is."""
+        overdue_s = now - self._began_at - seconds(self._end_sample + CLIP_SAMPLES)
+        return 0.0 if self.has_ended else max(self._lag_s, overdue_s)
 
     def status(self, now: float, stall_after_s: float) -> Status:
         if self.has_ended:

@@ -3,15 +3,13 @@
 import asyncio
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
-from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
+from nats.js.api import AckPolicy, ConsumerConfig
 
 from earwitness.console import names
-from earwitness_core.bus import TRANSIENT
-from workers.services.inbox import Inbox
+from workers.services.inbox import inbox_of
 
 _BATCH, _IDLE_S = 128, 5
 
@@ -20,22 +18,14 @@ class OutOfStepError(ConnectionError):
     """Messages may have been missed, so whatever was built from them must be built again."""
 
 
-async def mirror(
-    js: JetStreamContext, stream: str, handle: Callable[[Msg], None], caught_up: asyncio.Event, replay: bool = True
-) -> None:
+async def mirror(js: JetStreamContext, stream: str, handle: Callable[[Msg], None], caught_up: asyncio.Event) -> None:
     """Pulled, so that a long replay never queues ahead of the live traffic that shares the connection."""
     name = names.MIRROR_PREFIX + uuid.uuid4().hex
     config = ConsumerConfig(
-        name=name,
-        ack_policy=AckPolicy.NONE,
-        deliver_policy=DeliverPolicy.ALL if replay else DeliverPolicy.NEW,
-        inactive_threshold=6 * _IDLE_S,
-        mem_storage=True,
+        name=name, ack_policy=AckPolicy.NONE, inactive_threshold=6 * _IDLE_S, mem_storage=True, num_replicas=1
     )
-    info = await js.add_consumer(stream, config)
-    subscription = await js.pull_subscribe_bind(name, stream)
-    inbox, received, pending = Inbox(subscription), 0, info.num_pending
-    try:
+    received, pending = 0, (await js.add_consumer(stream, config)).num_pending
+    async with inbox_of(js, stream, name) as inbox:
         while True:
             if not pending:
                 caught_up.set()
@@ -44,11 +34,8 @@ async def mirror(
                 handle(message)
             received += len(messages)
             if not messages:
-                pending = (await subscription.consumer_info()).num_pending
-            elif messages[-1].metadata.sequence.consumer == received:
-                pending = messages[-1].metadata.num_pending
+                pending = (await js.consumer_info(stream, name)).num_pending
+            elif (last := messages[-1].metadata).sequence.consumer == received:
+                pending = last.num_pending
             else:
                 raise OutOfStepError(f"a message of {stream} was lost on the way")
-    finally:
-        with suppress(*TRANSIENT):
-            await subscription.unsubscribe()

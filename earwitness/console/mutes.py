@@ -1,11 +1,13 @@
-"""Rules that keep known synthetic audio off the wall. The incidents stay in history and on NATS."""
+"""Rules that keep known synthetic audio out of the review queue. The incidents stay in history and on NATS."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+
+from earwitness.console.rows import Row
 
 MAX_RULES = 200
 
@@ -15,11 +17,14 @@ Pattern = Annotated[str, Field(min_length=1, max_length=512)]
 class MuteRequest(BaseModel):
     """Every condition that is given must hold. Letter case is ignored, and `*` stands for any text."""
 
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
 
     stream_id: Pattern | None = None
     metadata: Annotated[dict[Annotated[str, Field(min_length=1, max_length=64)], Pattern], Field(max_length=32)] = {}
     allowed_voice: Pattern | None = None
+    channel: Annotated[int, Field(ge=0, lt=64)] | None = None
+    within_s: Annotated[float, Field(gt=0)] | None = None
+    """The incident ends this soon after the stream's start, as a greeting does. One that runs on is heard again."""
     until: AwareDatetime | None = None
     """Incidents that open later are not muted."""
     note: Annotated[str, Field(max_length=200)] = ""
@@ -39,23 +44,23 @@ class MuteRule(MuteRequest):
     created_by: str
     created_at: AwareDatetime
 
-    def matches(self, stream_id: str, metadata: Mapping[str, str], allowed_voice: str | None, opened_at: float) -> bool:
+    def matches(self, row: Row) -> bool:
         return (
-            _fits(stream_id, self.stream_id)
-            and _fits(allowed_voice, self.allowed_voice)
-            and all(_fits(_value_of(metadata, key), pattern) for key, pattern in self.metadata.items())
-            and (self.until is None or opened_at < self.until.timestamp())
+            _fits(row.stream_id, self.stream_id)
+            and _fits(row.allowed_voice, self.allowed_voice)
+            and self.channel in (None, row.channel)
+            and (self.within_s is None or row.end_s <= self.within_s)
+            and (self.until is None or row.opened_at < self.until.timestamp())
+            and all(_fits(_value_of(row, key), pattern) for key, pattern in self.metadata.items())
         )
 
 
-def muting_rule(
-    rules: Iterable[MuteRule], stream_id: str, metadata: Mapping[str, str], allowed_voice: str | None, opened_at: float
-) -> str | None:
-    return next((rule.rule_id for rule in rules if rule.matches(stream_id, metadata, allowed_voice, opened_at)), None)
+def muting_rule(rules: Iterable[MuteRule], row: Row) -> str | None:
+    return next((rule.rule_id for rule in rules if rule.matches(row)), None)
 
 
-def _value_of(metadata: Mapping[str, str], key: str) -> str | None:
-    return next((value for name, value in metadata.items() if name.casefold() == key.casefold()), None)
+def _value_of(row: Row, key: str) -> str | None:
+    return next((value for name, value in row.metadata.items() if name.casefold() == key.casefold()), None)
 
 
 def _fits(text: str | None, pattern: str | None) -> bool:

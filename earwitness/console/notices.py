@@ -10,7 +10,6 @@ _WITHOUT_ROLE = {
     "track": "No track worker is running, so no alerts are being raised.",
     "investigate": "No investigate worker is running, so suspicions cannot be confirmed.",
 }
-ROLES = tuple(_WITHOUT_ROLE)
 
 
 class Notice(TypedDict):
@@ -20,7 +19,7 @@ class Notice(TypedDict):
 
 def notices(desk: Desk, now: float) -> list[Notice]:
     if not desk.client.is_connected:
-        return [Notice(level="error", text="NATS is unreachable, so nothing is being monitored. Reconnecting.")]
+        return [Notice(level="error", text="NATS is unreachable, so no alerts can arrive. Reconnecting.")]
     errors, warnings, infos = [], [], []
     if desk.failure:
         errors.append(f"The console cannot follow NATS ({desk.failure}), so what it shows may be out of date.")
@@ -29,6 +28,8 @@ def notices(desk: Desk, now: float) -> list[Notice]:
     if desk.workers is not None:
         present = {worker.role for worker in desk.workers}
         errors += [text for role, text in _WITHOUT_ROLE.items() if role not in present]
+        if (kept := min((worker.kept_share for worker in desk.workers), default=1)) < 1:
+            errors.append(f"Screening is overloaded, and analyses only {kept:.0%} of the audio. Add screen workers.")
     statuses = Counter(status for status, _ in desk.wall.statuses(now))
     if count := statuses["stalled"]:
         errors.append(f"{_streams(count)} stalled: no audio is arriving, or none is being scored.")

@@ -1,17 +1,22 @@
 """Key-value buckets that hold one kind of record."""
 
-from typing import Self
+from typing import Self, TypeVar
 
 from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 from pydantic import BaseModel
 
+from earwitness_core import subjects
+from earwitness_core.bus import bucket_entries
+
+M = TypeVar("M", bound=BaseModel)
+
 
 class Records:
     def __init__(self, js: JetStreamContext, bucket: KeyValue, name: str) -> None:
         self._js, self._bucket, self._name = js, bucket, name
-        self.stream = f"KV_{name}"
+        self.stream = subjects.bucket_stream(name)
 
     @classmethod
     async def open(cls, js: JetStreamContext, name: str, replicas: int, ttl_s: float = 0) -> Self:
@@ -24,8 +29,11 @@ class Records:
             await js.update_stream(config.evolve(max_age=ttl_s, num_replicas=max(replicas, config.num_replicas or 1)))
         return records
 
-    def subject(self, key: str = ">") -> str:
-        return f"$KV.{self._name}.{key}"
+    def key_of(self, subject: str) -> str:
+        return subject.removeprefix(subjects.bucket_key(self._name, ""))
+
+    async def read(self, kind: type[M]) -> list[M]:
+        return [kind.model_validate_json(entry.value or b"") for entry in await bucket_entries(self._bucket)]
 
     async def put(self, key: str, record: BaseModel) -> None:
         await self._bucket.put(key, record.model_dump_json().encode())
@@ -35,7 +43,7 @@ class Records:
 
     async def purge(self, pattern: str) -> int:
         """Unlike `delete`, leaves no marker behind. Returns how many records there were."""
-        return await purge_subject(self._js, self.stream, self.subject(pattern))
+        return await purge_subject(self._js, self.stream, subjects.bucket_key(self._name, pattern))
 
 
 async def purge_subject(js: JetStreamContext, stream: str, subject: str) -> int:

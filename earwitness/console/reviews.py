@@ -33,7 +33,9 @@ class Review(BaseModel):
     reviewed_at: AwareDatetime
     note: str = ""
     exemplar_id: str | None = None
-    """Null if the incident had no audio for the bank to learn from."""
+    """Null if the bank holds none of the incident's audio."""
+    awaits_audio: bool = False
+    """The review came before the investigation's answer."""
 
     @property
     def key(self) -> str:

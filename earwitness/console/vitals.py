@@ -46,7 +46,7 @@ class Vitals:
     def __init__(self, settings: ConsoleSettings) -> None:
         self.drift = Drift(settings)
         self.judged_s = self.no_signal_s = self.unfamiliar_s = self.not_analysed_s = 0.0
-        self.escalations = Counter({"suspicious": 0, "out_of_distribution": 0})
+        self.escalations = Counter({"suspicious": 0, "survey": 0, "out_of_distribution": 0})
         self.alerts = Counter({"suspected": 0, "confirmed": 0, "dismissed": 0, "inconclusive": 0})
         self.webhook_attempts = Counter({"delivered": 0, "failed": 0})
         self.webhook_failure = ""
@@ -56,4 +56,3 @@ class Vitals:
         self.judged_s += duration_s
         self.unfamiliar_s += duration_s * is_unfamiliar
         self.drift.add(duration_s, is_unfamiliar, now)
-

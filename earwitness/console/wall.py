@@ -1,10 +1,11 @@
 """Every stream and the incidents that await review, worst first."""
 
-from collections.abc import Mapping
+import math
 from typing import Any, get_args
 
-from earwitness.console.history import History, Row
+from earwitness.console.history import History
 from earwitness.console.legs import LegView, Status
+from earwitness.console.rows import Row, label_of
 from earwitness.console.vitals import Vitals
 from earwitness_core.audio import seconds
 from earwitness_core.messages import Leg, Score
@@ -20,11 +21,6 @@ QUEUE_LIMIT = 60
 _QUEUED_STATES: tuple[State, ...] = ("confirmed", "suspected", "inconclusive")
 _ORDER = ("fraud", "confirmed", "suspected", *STATUSES[:4], "inconclusive", "live", "ended")
 _ENDED_FOR_S, _STALLED_FOR_S, _BADGE_FOR_S = 60, 86_400, 3600
-_LABEL_LENGTH = 400
-
-
-def label_of(metadata: Mapping[str, str]) -> str:
-    return " · ".join(f"{key} {value}" for key, value in metadata.items())[:_LABEL_LENGTH]
 
 
 class Wall:
@@ -44,11 +40,11 @@ class Wall:
         elif score.kind == "no_signal":
             self._vitals.no_signal_s += seconds(score.samples)
 
-    def add_event(self, event: StreamEvent) -> None:
+    def add_event(self, event: StreamEvent, now: float) -> None:
         """Scores and checkpoints introduce a leg, since an event does not say when it began."""
         if view := self._streams.get(event.stream_id, {}).get((event.connection_id, event.channel)):
             lost_s = view.not_analysed_s
-            view.add_event(event)
+            view.add_event(event, now)
             self._vitals.not_analysed_s += view.not_analysed_s - lost_s
 
     def restore(self, state: LegState, is_live: bool, now: float) -> None:
@@ -62,14 +58,14 @@ class Wall:
             self._view(state.leg, now if is_live else heard_at).has_stalled = not is_live
         view = self._view(state.leg, now)
         for point in sorted(point for evidence in state.layers.values() for point in evidence.points):
-            view.add_reading(point.start_sample, point.end_sample, point.content, point.evidence)
-        view.mark(state.next_sample, state.next_sample, b" ")
+            view.add_reading(point.start_sample, point.end_sample, point.content, point.evidence, now)
+        view.reach(state.next_sample, now)
         view.has_ended |= state.ended
         view.not_analysed_s = max(view.not_analysed_s, seconds(state.not_analysed_samples))
 
-    def remove(self, stream_id: str) -> bool:
+    def remove(self, stream_id: str) -> None:
         self._badges.pop(stream_id, None)
-        return self._streams.pop(stream_id, None) is not None
+        self._streams.pop(stream_id, None)
 
     def refresh(self, stream_id: str | None = None) -> None:
         """Call when a stream's incidents have changed, or with None when any may have."""
@@ -79,14 +75,14 @@ class Wall:
         else:
             self._badges.pop(stream_id, None)
 
-    def prune(self, now: float) -> None:
-        """A stalled stream stays for a day, unless it comes back on a new connection or someone dismisses it."""
+    def prune(self, now: float, stalled_for_s: float = _STALLED_FOR_S) -> None:
+        """A stalled stream stays for a day, unless it comes back on a new connection or someone clears it."""
         for stream_id, legs in list(self._streams.items()):
             newest = max(view.leg.started_at for view in legs.values())
             for key, view in list(legs.items()):
                 status, age_s = self._status(view, now), now - view.heard_at
                 is_replaced = view.leg.started_at < newest and status in ("ended", "stalled")
-                if is_replaced or age_s > (_ENDED_FOR_S if status == "ended" else _STALLED_FOR_S):
+                if is_replaced or age_s >= {"ended": _ENDED_FOR_S, "stalled": stalled_for_s}.get(status, math.inf):
                     del legs[key]
             if not legs:
                 self.remove(stream_id)
@@ -132,7 +128,7 @@ class Wall:
             "stream_id": stream_id,
             "label": label_of(views[0].leg.metadata),
             "status": status,
-            "note": next((view.note for view in views if view.note), "") if status == "skipping" else "",
+            "note": next((view.note for view in views if view.note), "") if status != "live" else "",
             "incident": self._badges[stream_id],
             "content": " + ".join(dict.fromkeys(view.content for view in shown if view.content)),
             "lag_s": round(lag_s, 1),
@@ -161,5 +157,5 @@ def _rank(row: Json) -> tuple[int, str]:
 
 
 def _card(row: Row) -> Json:
-    fields = ("incident_id", "stream_id", "state", "score", "content", "start_s", "end_s", "opened_at")
-    return {**{field: getattr(row, field) for field in fields}, "label": label_of(row.metadata)}
+    fields = ("incident_id", "stream_id", "label", "state", "score", "content", "start_s", "end_s", "opened_at")
+    return {field: getattr(row, field) for field in fields}

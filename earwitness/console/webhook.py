@@ -4,7 +4,7 @@ import asyncio
 import base64
 import hmac
 import time
-from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import aiohttp
@@ -16,12 +16,12 @@ from nats.js.api import ConsumerConfig, DeliverPolicy
 from earwitness.console import names
 from earwitness.console.history import History
 from earwitness.console.vitals import Vitals
-from earwitness.subscribe import parse_alert
+from earwitness.subscribe import ensure_durable, parse_alert
 from earwitness_core import subjects
-from earwitness_core.bus import TRANSIENT, describe
+from earwitness_core.bus import describe
 from earwitness_core.results import Alert
 from earwitness_core.settings.console import WebhookSettings
-from workers.services.inbox import Inbox
+from workers.services.inbox import inbox_of
 
 log = structlog.get_logger()
 
@@ -39,10 +39,15 @@ def retry_delay_s(tries: int) -> float:
     return min(2 ** (tries - 1), _QUICK_DELAY_S) if tries <= _QUICK_TRIES else _SLOW_DELAY_S
 
 
-async def open_queue(js: JetStreamContext) -> JetStreamContext.PullSubscription:
+async def ensure_queue(js: JetStreamContext) -> None:
     """A durable consumer, so alerts wait in NATS while the receiver or this process is away."""
-    config = ConsumerConfig(deliver_policy=DeliverPolicy.NEW, ack_wait=_ACK_WAIT_S, max_ack_pending=1000)
-    return await js.pull_subscribe(subjects.alerts(), names.WEBHOOK_CONSUMER, subjects.ALERTS, config)
+    config = ConsumerConfig(
+        deliver_policy=DeliverPolicy.BY_START_TIME,
+        opt_start_time=datetime.now(UTC) - timedelta(minutes=1),  # the workers may have started first
+        ack_wait=_ACK_WAIT_S,
+        max_ack_pending=1000,
+    )
+    await ensure_durable(js, names.WEBHOOK_CONSUMER, subjects.alerts(), config)
 
 
 class Webhook:
@@ -50,16 +55,15 @@ class Webhook:
         self._settings, self._history, self._vitals, self._loaded = settings, history, vitals, loaded
 
     async def run(self, js: JetStreamContext) -> None:
-        subscription = await open_queue(js)
+        await ensure_queue(js)
         timeout = aiohttp.ClientTimeout(total=self._settings.timeout_s)
-        try:
-            async with aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()) as http:
-                while True:
-                    for message in await Inbox(subscription).take(1, 5):
-                        await self._handle(http, message)
-        finally:
-            with suppress(*TRANSIENT):
-                await subscription.unsubscribe()
+        async with (
+            inbox_of(js, subjects.ALERTS, names.WEBHOOK_CONSUMER) as inbox,
+            aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()) as http,
+        ):
+            while True:
+                for message in await inbox.take(1, 5):
+                    await self._handle(http, message)
 
     async def _handle(self, http: aiohttp.ClientSession, message: Msg) -> None:
         alert, tries = parse_alert(message), message.metadata.num_delivered
@@ -71,8 +75,7 @@ class Webhook:
         if tries > 1 and known and known.revision > alert.revision:
             # Its successor is in the queue too, and must not be followed by an older state.
             return await message.ack()
-        opened_at = known.opened_at if known else alert.issued_at.timestamp()
-        failure = await self._post(http, alert, message.data, self._history.muting_rule(alert, opened_at))
+        failure = await self._post(http, alert, message.data, self._history.muting_rule(alert))
         self._vitals.webhook_attempts["failed" if failure else "delivered"] += 1
         if failure and failure != self._vitals.webhook_failure:
             log.warning("the webhook failed; retrying", host=self._settings.url.host, cause=failure)
@@ -96,7 +99,9 @@ class Webhook:
             async with http.post(str(self._settings.url), data=body, headers=headers, allow_redirects=False) as reply:
                 return "" if 200 <= reply.status < 300 else f"it answered {reply.status}"
         except aiohttp.ClientConnectorError as error:
-            return describe(error.os_error)
+            return (
+                "its certificate is not trusted" if isinstance(error, aiohttp.ClientSSLError) else "it is unreachable"
+            )
         except TimeoutError as error:
             return describe(error)
         except aiohttp.ClientError as error:

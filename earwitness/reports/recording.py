@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from earwitness_core.audio import SAMPLE_RATE, Samples, as_wav
 from earwitness_core.errors import InputError
 from earwitness_core.results import ScanResult
 from streamer.decode import Decoder, Source
+from streamer.windowing import Gap
 
 _WHOLE_UP_TO_S = 90
 _EXCERPT_S, _CONTEXT_S = 40, 2
@@ -28,18 +29,19 @@ _REPORT_BYTES = 60_000_000
 class RecordingDecoder(Decoder):
     """Copies the audio to `spool` as it is decoded."""
 
-    def __init__(self, source: Source, spool: IO[bytes], max_minutes: float = float("inf")) -> None:
+    def __init__(self, source: Source, spool: BinaryIO, max_minutes: float = float("inf")) -> None:
         super().__init__(source)
         self._spool, self._max_minutes = spool, max_minutes
         self._channels = self._samples = 0
 
-    def __iter__(self) -> Generator[Samples, None, None]:
-        for block in super().__iter__():
+    def pieces(self) -> Generator[Samples | Gap, None, None]:
+        for piece in super().pieces():
+            block = np.zeros((piece.samples, self._channels), np.float32) if isinstance(piece, Gap) else piece
             self._channels, self._samples = block.shape[1], self._samples + len(block)
-            if self._samples > self._max_minutes * 60 * SAMPLE_RATE:
-                raise InputError(f"it is longer than {self._max_minutes:g} minutes; use 'earwitness scan' for it")
+            if self._samples * self._channels > self._max_minutes * 60 * SAMPLE_RATE:
+                raise InputError(f"its channels hold over {self._max_minutes:g} minutes; use 'earwitness scan' for it")
             self._spool.write(np.nan_to_num(block, posinf=0, neginf=0).astype("<f4").tobytes())
-            yield block
+            yield piece
 
     def read(self, channel: int | None, start_s: float, end_s: float) -> Samples:
         """One channel, or with None the mean of all."""
@@ -49,16 +51,22 @@ class RecordingDecoder(Decoder):
         audio: Samples = frames.mean(axis=1) if channel is None else frames[:, channel].copy()
         return audio
 
-    def fingerprint(self, source: str | Path) -> tuple[str, str]:
+    def fingerprint(self, source: Source) -> tuple[str, str]:
         """What was hashed, and its SHA-256."""
-        if not self.is_live and Path(source).is_file():
-            with Path(source).open("rb") as file:
-                return "the file", hashlib.file_digest(file, "sha256").hexdigest()
-        self._spool.seek(0)
-        digest = hashlib.sha256()
-        while block := self._spool.read(1 << 20):
-            digest.update(block)
-        return "the decoded audio (16 kHz, 32-bit float)", digest.hexdigest()
+        if not isinstance(source, str | Path):
+            return "the file", _sha256(source)
+        if self.is_live or not Path(source).is_file():
+            return "the decoded audio (16 kHz, 32-bit float)", _sha256(self._spool)
+        with Path(source).open("rb") as file:
+            return "the file", _sha256(file)
+
+
+def _sha256(file: BinaryIO) -> str:
+    file.seek(0)
+    digest = hashlib.sha256()
+    while block := file.read(1 << 20):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 @dataclass
@@ -79,7 +87,7 @@ class Illustrator:
     def __init__(self, stages: Stages) -> None:
         self._stages, self._used, self._lock = stages, 0, threading.Lock()
 
-    def illustrate(self, result: ScanResult, recording: RecordingDecoder, source: str | Path) -> Scanned:
+    def illustrate(self, result: ScanResult, recording: RecordingDecoder, source: Source) -> Scanned:
         # Inputs that raised no doubt may use only part of the room, so that a late fake still finds some.
         room = _REPORT_BYTES if result.verdict in ("fake", "uncertain") else _REPORT_BYTES // 3
         channels = sorted({span.channel for span in result.contents}) or [0]
@@ -102,7 +110,7 @@ class Illustrator:
             return [Track("mixture", draw(pieces, _COLUMNS_PER_PIECE))]
         audio = recording.read(channel, start_s, end_s)
         tracks = [Track.from_wav("mixture", as_wav(audio).getvalue())]
-        if result.verdict in ("fake", "uncertain"):
+        if any(step.stem != "mixture" and step.channel == (channel or 0) for step in result.trace):
             stems = self._stages.toolkit.open(audio).separate()
             tracks.append(Track.from_wav("voice", as_wav(stems.voice).getvalue()))
             tracks.append(Track.from_wav("background", as_wav(stems.background).getvalue()))

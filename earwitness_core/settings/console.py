@@ -3,17 +3,13 @@
 import base64
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, model_validator
+from pydantic import Field, HttpUrl, SecretStr, model_validator
 
 from earwitness_core.settings.section import Seconds, Section
 
 Token = Annotated[SecretStr, Field(min_length=16, max_length=512)]
 """Long enough that guessing is hopeless if it is random."""
 OperatorName = Annotated[str, Field(min_length=1, max_length=64)]
-
-
-def _split_on_commas(value: object) -> object:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
 class WebhookSettings(Section):
@@ -43,12 +39,14 @@ class ConsoleSettings(Section):
     """Shared: whoever signs in with it gives their own name."""
     operators: dict[OperatorName, Token] = {}
     """A token each, by the name that their reviews carry."""
-    hosts: Annotated[list[str], BeforeValidator(_split_on_commas)] = []
+    hosts: list[str] = []
+    """The DNS names by which browsers reach the console."""
     session_hours: Annotated[float, Field(gt=0, le=8760)] = 12
     queue_hours: Annotated[float, Field(gt=0, le=8760)] = 8
     stall_after_s: Seconds = 15
     upload_mb: Annotated[int, Field(ge=1, le=4096)] = 50
-    upload_minutes: Annotated[float, Field(gt=0, le=600)] = 30
+    upload_minutes: Annotated[float, Field(gt=0, le=600)] = 60
+    """Summed over the channels."""
     drift_rate: Annotated[float, Field(gt=0, le=1)] = 0.25
     drift_minutes: Annotated[int, Field(ge=2, le=10_080)] = 60
     webhook: WebhookSettings | None = None

@@ -1,5 +1,7 @@
 """Commands that show people results."""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -8,10 +10,17 @@ from earwitness.cli.options import Config, Json, Nats, Orchestrator, settings_fr
 
 commands = Typer()
 
+Http = Annotated[str, Option(metavar="HOST:PORT", help="Where the console and its API listen.")]
+_HTTP = "127.0.0.1:8080"
+
 
 @commands.command()
 def demo(
-    fast: Annotated[bool, Option("--fast", help="Do not play in real time.")] = False, config: Config = None
+    fast: Annotated[bool, Option("--fast", help="Do not play in real time.")] = False,
+    stay: Annotated[
+        bool | None, Option(help="Keep the console open afterwards. In a terminal, that is the default.")
+    ] = None,
+    config: Config = None,
 ) -> None:
     """Stream a real and a partly synthetic call through the whole system."""
     import asyncio
@@ -21,7 +30,8 @@ def demo(
 
     settings = settings_from(config)
     configure_logs(settings.log.model_copy(update={"level": "warning"}))
-    asyncio.run(demo.run(fast, settings))
+    in_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+    asyncio.run(demo.run(fast, in_terminal if stay is None else stay, settings))
 
 
 @commands.command()
@@ -30,6 +40,12 @@ def scan(
         list[str], Argument(metavar="PATH...", help="Files, folders, HTTP URLs, or - for standard input.")
     ],
     as_json: Json = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a self-contained report, with pictures and audio.")
+    ] = None,
+    csv: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a row for each finding.")] = None,
+    labels: Annotated[Path | None, Option(metavar="FILE.txt|FOLDER", help="Write Audacity labels.")] = None,
+    vtt: Annotated[Path | None, Option(metavar="FILE.vtt|FOLDER", help="Write WebVTT cues.")] = None,
     orchestrator: Orchestrator = None,
     config: Config = None,
 ) -> None:
@@ -38,8 +54,9 @@ def scan(
     Exits with 1 if anything is fake; else 2 if an input failed; else 3 if anything is uncertain or partly analysed.
     """
     from earwitness.cli import scan
+    from earwitness.reports.outputs import Outputs
 
-    raise Exit(scan.run(paths, as_json, settings_from(config, orchestrator)))
+    raise Exit(scan.run(paths, as_json, Outputs(report, csv, labels, vtt), settings_from(config, orchestrator)))
 
 
 @commands.command()
@@ -47,11 +64,11 @@ def serve(
     nats: Annotated[
         str | None, Option(metavar="URL", help="A NATS server to join, instead of starting one on loopback.")
     ] = None,
-    http: Annotated[str, Option(metavar="HOST:PORT", help="Where the status API listens.")] = "127.0.0.1:8080",
+    http: Http = _HTTP,
     orchestrator: Orchestrator = None,
     config: Config = None,
 ) -> None:
-    """Run all three workers and the status API."""
+    """Run all three workers, the ingest endpoints and the console."""
     import asyncio
 
     from earwitness.cli import serve
@@ -61,18 +78,61 @@ def serve(
 
 
 @commands.command()
+def console(nats: Nats = None, http: Http = _HTTP, config: Config = None) -> None:
+    """Run the console, its API and the webhook alone, against a NATS server."""
+    import asyncio
+
+    from earwitness.cli import serve
+
+    settings = settings_from(config)
+    asyncio.run(serve.console(nats or settings.nats.url, http, settings))
+
+
+@commands.command()
 def alerts(
     nats: Nats = None,
     stream_id: Annotated[str | None, Option("--id", help="Only this stream.")] = None,
     replay: Annotated[bool, Option(help="Begin with the stored alerts.")] = True,
     follow: Annotated[bool, Option(help="Keep waiting for new alerts.")] = True,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="Begin at a time, such as 2027-01-31T09:00Z, or an age, such as 2h.")
+    ] = None,
+    durable: Annotated[
+        str | None, Option(metavar="NAME", help="Resume where the last run with this name stopped.")
+    ] = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Print the stored alerts, then follow new ones."""
     import asyncio
 
+    from earwitness import subscribe
     from earwitness.cli import alerts
 
+    url = settings_from(config).nats.url
+    asyncio.run(alerts.run(subscribe.alerts(nats or url, stream_id, replay, follow, since, durable), as_json))
+
+
+@commands.command()
+def erase(
+    stream_id: Annotated[str, Argument(metavar="STREAM_ID")],
+    nats: Nats = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Erase all that is held about a stream: audio, alerts, events, reviews and exemplars."""
+    import asyncio
+
+    from earwitness.cli import erase
+
     settings = settings_from(config)
-    asyncio.run(alerts.run(nats or settings.nats.url, stream_id, replay, follow, as_json))
+    asyncio.run(erase.run(nats or settings.nats.url, stream_id, as_json, settings))
+
+
+@commands.command()
+def schemas(folder: Annotated[Path, Argument(help="Where to write them.")]) -> None:
+    """Write the JSON Schemas of alerts, stream events and scan results."""
+    from earwitness.reports.schemas import write_schemas
+
+    for path in write_schemas(folder):
+        print(path)

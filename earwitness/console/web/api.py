@@ -1,14 +1,16 @@
 """The rest of the API: health, streams, mute rules, exemplars, schemas and metrics."""
 
+import time
+
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from earwitness.console.connections import list_connections
 from earwitness.console.desk import Desk
 from earwitness.console.erase import erase
-from earwitness.console.metrics import Metrics
+from earwitness.console.metrics import families
 from earwitness.console.mutes import MuteRequest
 from earwitness.console.web.context import DESK, RefusalError, author_of, body_of, loaded_desk, wav_response
+from earwitness.metrics import CONTENT_TYPE, render
 from earwitness.reports.schemas import schemas
 from earwitness_core.audio import as_wav, from_pcm16
 from workers.bank.entries import Entry
@@ -20,19 +22,20 @@ _EXEMPLAR_FIELDS = {"exemplar_id", "label", "content", "stream_id", "incident_id
 
 async def reviewed_exemplars(desk: Desk) -> list[Entry]:
     """Newest first."""
-    entries = [entry for entry in await desk.stores.bank.entries() if entry.decision]
-    return sorted(entries, key=lambda entry: str(entry.added_at), reverse=True)
+    entries = [entry for entry in await desk.stores.bank.entries(with_audio=False) if entry.decision]
+    return sorted(entries, key=lambda entry: entry.added_at, reverse=True)
 
 
+@routes.get("/livez")
 @routes.get("/healthz")
 async def _health(_: web.Request) -> web.Response:
+    """The guard refuses /healthz while NATS is away."""
     return web.json_response({"status": "ok"})
 
 
 @routes.get("/metrics")
 async def _metrics(request: web.Request) -> web.Response:
-    text = generate_latest(Metrics(request.app[DESK]))
-    return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+    return web.Response(body=render(await families(request.app[DESK])), headers={"Content-Type": CONTENT_TYPE})
 
 
 @routes.get("/api/streams")
@@ -48,11 +51,10 @@ async def _erase(request: web.Request) -> web.Response:
     return web.json_response(counts)
 
 
-@routes.delete("/api/wall/{stream_id}")
-async def _dismiss(request: web.Request) -> web.Response:
+@routes.delete("/api/wall/stalled")
+async def _clear_stalled(request: web.Request) -> web.Response:
     desk = request.app[DESK]
-    if not desk.wall.remove(request.match_info["stream_id"]):
-        raise RefusalError(404, "that stream is not on the wall")
+    desk.wall.prune(time.time(), stalled_for_s=0)
     desk.news.set()
     return web.Response(status=204)
 
@@ -71,7 +73,7 @@ async def _mute(request: web.Request) -> web.Response:
 
 @routes.delete("/api/mutes/{rule_id}")
 async def _unmute(request: web.Request) -> web.Response:
-    desk, rule_id = request.app[DESK], request.match_info["rule_id"]
+    desk, rule_id = await loaded_desk(request), request.match_info["rule_id"]
     if rule_id not in desk.history.rules:
         raise RefusalError(404, "there is no such mute rule")
     await desk.unmute(rule_id)
@@ -82,6 +84,16 @@ async def _unmute(request: web.Request) -> web.Response:
 async def _exemplars(request: web.Request) -> web.Response:
     entries = await reviewed_exemplars(request.app[DESK])
     return web.json_response([entry.model_dump(mode="json", include=_EXEMPLAR_FIELDS) for entry in entries])
+
+
+@routes.delete("/api/exemplars/{exemplar_id:[A-Za-z0-9_-]+}")
+async def _remove_exemplar(request: web.Request) -> web.Response:
+    desk = request.app[DESK]
+    entry = await desk.stores.bank.shared(request.match_info["exemplar_id"])
+    if entry is None or not entry.decision:
+        raise RefusalError(404, "no review made such an exemplar")
+    await desk.unlearn(entry)
+    return web.Response(status=204)
 
 
 @routes.get("/api/exemplars/{exemplar_id:[A-Za-z0-9_-]+}/audio")

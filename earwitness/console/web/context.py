@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from earwitness.console.desk import Desk
 from earwitness.console.filters import Filters
-from earwitness.console.history import Row
 from earwitness.console.notices import notices
+from earwitness.console.rows import Row
 from earwitness.console.web.sessions import Identity, Sessions
 from earwitness.reports.html import environment
 from earwitness_core.results import Alert
@@ -22,7 +22,7 @@ M = TypeVar("M", bound=BaseModel)
 
 HOME = Path(__file__).parents[1]
 DESK, SESSIONS = web.AppKey("desk", Desk), web.AppKey("sessions", Sessions)
-IDENTITY = "earwitness.identity"
+IDENTITY = web.RequestKey("identity", Identity)
 
 _TEMPLATES = environment(HOME / "templates")
 _LOADING_S = 120
@@ -37,8 +37,7 @@ class RefusalError(Exception):
 
 
 def identity_of(request: web.Request) -> Identity | None:
-    identity: Identity | None = request.get(IDENTITY)
-    return identity
+    return request.get(IDENTITY)
 
 
 def author_of(request: web.Request, claimed: str = "") -> str:
@@ -54,6 +53,7 @@ def page(request: web.Request, template: str, status: int = 200, **values: objec
     desk, identity = request.app[DESK], identity_of(request)
     text = _TEMPLATES.get_template(template).render(
         identity=identity,
+        author=author_of(request),
         path=request.path,
         settings=desk.settings.console,
         notices=notices(desk, time.time()) if identity else [],

@@ -15,9 +15,10 @@ from earwitness_core.bus import TRANSIENT, describe
 from earwitness_core.errors import EarwitnessError, InputError, describe_invalid
 from earwitness_core.settings import ConsoleSettings
 
-_OPEN_TO_ALL = ("/healthz", "/login", "/logout", "/static/")
-_WORK_WITHOUT_NATS = ("/login", "/logout", "/static/", "/metrics", "/api/live", "/try", "/api/scan", "/api/schemas/")
-_FOR_PROGRAMS = ("/api/", "/healthz", "/metrics")
+_PROBES = ("/healthz", "/livez")
+_OPEN_TO_ALL = (*_PROBES, "/login", "/logout", "/static/")
+_WORK_WITHOUT_NATS = ("/livez", "/login", "/logout", "/static/", "/metrics", "/api/live", "/try", "/api/scan")
+_FOR_PROGRAMS = (*_PROBES, "/api/", "/metrics")
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; media-src 'self' data:; "
@@ -75,7 +76,7 @@ def _admit(request: web.Request) -> None:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     owner = sessions.owner_of(token) if scheme.lower() == "bearer" else None
     # No website holds a token, so a program that does may use any name for this server.
-    if owner is None and not (settings.needs_login and request.path == "/healthz"):
+    if owner is None and not (settings.needs_login and request.path in _PROBES):
         _check_host(request, settings)
     _check_origin(request, settings)
     identity = Identity(owner) if owner is not None else sessions.read(request.cookies.get(COOKIE, ""))

@@ -8,8 +8,9 @@ from pydantic_core import from_json, to_json
 
 from earwitness.console.desk import Desk
 from earwitness.console.filters import Filters
-from earwitness.console.history import History, Row
+from earwitness.console.history import History
 from earwitness.console.reviews import ReviewRequest
+from earwitness.console.rows import Row
 from earwitness.console.web.context import (
     DESK,
     RefusalError,
@@ -90,9 +91,16 @@ async def _report(request: web.Request) -> web.Response:
 
 @routes.put("/api/incidents/{incident_id}/review")
 async def _review(request: web.Request) -> web.Response:
-    (_, alert), wanted = await incident_of(request), await body_of(request, ReviewRequest)
+    wanted, (_, alert) = await body_of(request, ReviewRequest), await incident_of(request)
     review = await request.app[DESK].review(alert, wanted, author_of(request, wanted.reviewer))
     return web.json_response(text=review.model_dump_json())
+
+
+@routes.delete("/api/incidents/{incident_id}/review")
+async def _withdraw(request: web.Request) -> web.Response:
+    row, _ = await incident_of(request)
+    await request.app[DESK].withdraw(row.incident_id)
+    return web.Response(status=204)
 
 
 def _json_list(history: History, filters: Filters) -> Iterator[str]:

@@ -11,6 +11,7 @@ from earwitness.console.desk import Desk
 from earwitness.console.notices import notices
 from earwitness.console.wall import Json
 from earwitness.console.web.context import DESK, RefusalError, identity_of
+from workers.services.presence import ROLES
 
 routes = web.RouteTableDef()
 
@@ -21,8 +22,18 @@ _MAX_PAGES = 500
 def describe_wall(desk: Desk, with_streams: bool) -> Json:
     now = time.time()
     waiting, queue = desk.wall.queue(now)
-    brief = {"now": now, "notices": notices(desk, now), "waiting": waiting, "version": desk.history.version}
-    return {**brief, "queue": queue, "streams": desk.wall.rows(now)} if with_streams else brief
+    brief = {
+        "now": now,
+        "is_current": desk.client.is_connected and not desk.failure,
+        "notices": notices(desk, now),
+        "waiting": waiting,
+        "version": desk.history.version,
+    }
+    if not with_streams:
+        return brief
+    roles = None if desk.workers is None else [worker.role for worker in desk.workers]
+    workers = None if roles is None else {role: roles.count(role) for role in ROLES}
+    return {**brief, "workers": workers, "queue": queue, "streams": desk.wall.rows(now)}
 
 
 class Broadcast:

@@ -1,5 +1,9 @@
 """The pages. They are rendered here; scripts only add what must change without a reload."""
 
+import time
+from datetime import UTC, datetime
+from urllib.parse import quote
+
 from aiohttp import web
 from pydantic import ValidationError
 
@@ -17,6 +21,15 @@ _PAGE_ROWS, _SHOWN_EXEMPLARS = 50, 100
 @routes.get("/")
 async def _wall(request: web.Request) -> web.Response:
     return page(request, "wall.html")
+
+
+@routes.get("/next")
+async def _next(request: web.Request) -> web.Response:
+    """The incident after this one in the review queue, or the first, or the wall when there is no other."""
+    queue = [card["incident_id"] for card in request.app[DESK].wall.queue(time.time())[1]]
+    if (current := request.query.get("after")) in queue:
+        queue = queue[queue.index(current) + 1 :] + queue[: queue.index(current)]
+    raise web.HTTPSeeOther(f"/incidents/{quote(queue[0], safe='')}" if queue else "/")
 
 
 @routes.get("/history")
@@ -37,6 +50,7 @@ async def _history(request: web.Request) -> web.Response:
         filters=filters,
         rows=rows[:_PAGE_ROWS],
         count=history.count(filters),
+        is_filtered=bool(url.query.keys() - {"q", "stream_id"}),
         selection=url.raw_query_string,
         older=url.update_query(before=rows[-2].cursor) if len(rows) > _PAGE_ROWS else None,
     )
@@ -46,13 +60,30 @@ async def _history(request: web.Request) -> web.Response:
 async def _incident(request: web.Request) -> web.Response:
     desk, (row, alert) = request.app[DESK], await incident_of(request)
     review, rule = desk.history.review(alert.incident_id), desk.history.rules.get(row.muted_by or "")
-    return page(request, "incident.html", alert=alert, review=review, rule=rule, excerpt=await excerpt_of(desk, alert))
+    voice = alert.allowed_voice or (review.exemplar_id if review and review.decision == "allowed" else None)
+    return page(
+        request,
+        "incident.html",
+        alert=alert,
+        review=review,
+        rule=rule,
+        excerpt=await excerpt_of(desk, alert),
+        mute_query={"allowed_voice": voice} if voice else {"stream_id": alert.stream_id},
+    )
 
 
 @routes.get("/mutes")
 async def _mutes(request: web.Request) -> web.Response:
-    rules = sorted(request.app[DESK].history.rules.values(), key=lambda rule: rule.created_at, reverse=True)
-    return page(request, "mutes.html", rules=rules, query=request.query)
+    history, voice = request.app[DESK].history, request.query.get("allowed_voice")
+    return page(
+        request,
+        "mutes.html",
+        rules=sorted(history.rules.values(), key=lambda rule: rule.created_at, reverse=True),
+        counts=history.muted_counts(),
+        voices={"": "Any", "*": "Any allowed voice"} | ({voice: "This allowed voice"} if voice else {}),
+        query=request.query,
+        now=datetime.now(UTC),
+    )
 
 
 @routes.get("/bank")

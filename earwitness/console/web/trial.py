@@ -1,6 +1,7 @@
 """Scans an uploaded recording. Nothing of it is kept, and it raises no alert."""
 
 import asyncio
+import io
 from collections.abc import Callable
 from functools import cached_property
 from tempfile import TemporaryFile
@@ -32,17 +33,20 @@ class Trials:
     def _monitor(self) -> Monitor:
         return Monitor(self._stages)
 
+    def scratch_file(self) -> BinaryIO:
+        return TemporaryFile() if self._stages.settings.nats.audio_on_disk else io.BytesIO()
+
     async def scan(self, upload: BinaryIO, name: str, as_report: bool) -> str:
         async with self._turn:
             return await asyncio.to_thread(self._scan, upload, name, as_report)
 
     def _scan(self, upload: BinaryIO, name: str, as_report: bool) -> str:
-        with TemporaryFile() as spool:
+        with self.scratch_file() as spool:
             recording = RecordingDecoder(upload, spool, self._stages.settings.console.upload_minutes)
             result = self._monitor.scan_decoded(recording, name, threads=1)
             if not as_report:
                 return result.model_dump_json()
-            return "".join(scan_report([Illustrator(self._stages).illustrate(result, recording)]))
+            return "".join(scan_report([Illustrator(self._stages).illustrate(result, recording, upload)]))
 
 
 TRIALS = web.AppKey("trials", Trials)
@@ -56,10 +60,10 @@ async def _scan(request: web.Request) -> web.Response:
         raise RefusalError(429, f"{_MAX_UPLOADS} recordings are being scanned already; try again shortly")
     trials.uploads += 1
     try:
-        with NamedTemporaryFile(prefix="earwitness-") as upload:
+        with trials.scratch_file() as upload:
             await _receive(request, upload.write)
-            upload.flush()
-            text = await trials.scan(Path(upload.name), name, as_report)
+            upload.seek(0)
+            text = await trials.scan(upload, name, as_report)
     except InputError as error:
         raise RefusalError(422, f"{name}: {error}") from error
     finally:

@@ -1,43 +1,47 @@
-// Ties each picture to its audio: a playhead, a click to seek, and one shared position for the stems.
-// It listens on the document, so it also serves players that are added later.
+// Ties each picture to its audio: a play button, a playhead, seeking, and one position that the stems share.
+// It listens on the document, so it also serves players that are added later. Without it, the browser's controls show.
 {
-  const tracksOf = (player) => [...player.querySelectorAll("audio")];
+  const buttonOf = (audio) => audio.parentElement.querySelector(".play");
 
-  const showPosition = (audio) => {
-    const player = audio.closest(".player");
-    const length = player.dataset.end - player.dataset.start;
-    for (const playhead of player.querySelectorAll(".playhead")) {
-      playhead.hidden = false;
-      playhead.style.left = `${Math.min(100, (100 * audio.currentTime) / length)}%`;
-    }
+  const showPosition = (player, position) => {
+    const share = Math.min(1, position / (player.dataset.end - player.dataset.start));
+    player.style.setProperty("--played", `${100 * share}%`);
+    for (const slider of player.querySelectorAll(".seek")) slider.value = position;
   };
 
   const follow = (audio) => {
-    showPosition(audio);
-    if (!audio.paused) requestAnimationFrame(() => follow(audio));
+    const player = audio.closest(".player");
+    if (!player || audio.paused) return;
+    showPosition(player, audio.currentTime);
+    requestAnimationFrame(() => follow(audio));
   };
 
-  const onPlay = ({ target: audio }) => {
-    for (const other of document.querySelectorAll("audio")) {
-      if (other === audio || other.paused) continue;
-      if (audio.closest(".player")?.contains(other)) audio.currentTime = other.currentTime;
-      other.pause();
-    }
-    if (audio.closest(".player")) follow(audio);
+  const toggle = (audio) => {
+    if (!audio.paused) return audio.pause();
+    for (const other of document.querySelectorAll("audio")) other.pause();
+    const slider = audio.closest(".player")?.querySelector(".seek");
+    if (slider) audio.currentTime = slider.max - slider.value < 0.15 ? 0 : slider.value;
+    audio.play().catch((error) => {
+      if (error.name === "AbortError") return;
+      Object.assign(buttonOf(audio), { disabled: true, ariaPressed: false, title: "This audio is no longer kept" });
+    });
   };
 
-  const onClick = (event) => {
-    const picture = event.target.closest(".picture");
-    const audio = picture?.parentElement.querySelector("audio");
-    if (!audio) return;
-    const player = picture.closest(".player");
-    const box = picture.getBoundingClientRect();
-    const position = ((event.clientX - box.left) / box.width) * (player.dataset.end - player.dataset.start);
-    for (const track of tracksOf(player)) track.currentTime = position;
-    audio.play();
+  const showState = ({ target: audio }) => {
+    buttonOf(audio).ariaPressed = !audio.paused;
+    follow(audio);
   };
 
-  document.addEventListener("play", onPlay, true);
-  document.addEventListener("seeked", ({ target }) => target.closest(".player") && showPosition(target), true);
-  document.addEventListener("click", onClick);
+  document.documentElement.classList.add("scripted");
+  document.addEventListener("play", showState, true);
+  document.addEventListener("pause", showState, true);
+  document.addEventListener("click", ({ target }) => {
+    if (target.matches(".play")) toggle(target.parentElement.querySelector("audio"));
+  });
+  document.addEventListener("input", ({ target }) => {
+    if (!target.matches(".seek")) return;
+    const player = target.closest(".player");
+    for (const audio of player.querySelectorAll("audio")) if (!audio.paused) audio.currentTime = target.value;
+    showPosition(player, target.value);
+  });
 }

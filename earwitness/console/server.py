@@ -1,0 +1,70 @@
+"""Runs the console: follows NATS, and answers HTTP."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+
+from aiohttp import web
+from nats.aio.client import Client
+
+from earwitness.console.desk import Desk, Stores
+from earwitness.console.feed import Feed
+from earwitness.console.web import api, incidents, live, login, pages, trial
+from earwitness.console.web.context import DESK, HOME, SESSIONS
+from earwitness.console.web.guard import add_headers, guard, is_loopback
+from earwitness.console.web.sessions import Sessions
+from earwitness.console.webhook import ensure_queue
+from earwitness.listening import listening, split_address
+from earwitness.reports.html import STATIC
+from earwitness.stages import Stages
+from earwitness_core.errors import SettingsError
+from earwitness_core.settings import ConsoleSettings
+
+
+def parse_address(address: str, settings: ConsoleSettings) -> tuple[str, int]:
+    host, port = split_address(address)
+    if not is_loopback(host) and not settings.needs_login:
+        raise SettingsError(
+            f"--http {address}: without a login the console listens on loopback only; "
+            "set EARWITNESS_CONSOLE_TOKEN to 16 or more random characters"
+        )
+    return host, port
+
+
+@asynccontextmanager
+async def running_console(
+    client: Client, stages: Stages, host: str, port: int, ingest: web.Application | None = None
+) -> AsyncIterator[str]:
+    """Yields its URL. If following NATS fails for good, the body is cancelled and the error raised."""
+    settings = stages.settings
+    desk = Desk(client, settings, await Stores.open(client, settings))
+    if settings.console.webhook:
+        await ensure_queue(client.jetstream())
+    application, feed = _application(desk, stages, ingest), Feed(desk)
+    with closing(desk.history):
+        try:
+            async with feed.listening(), asyncio.TaskGroup() as group:
+                tasks = [
+                    group.create_task(feed.run(), name="console-feed"),
+                    group.create_task(application[live.BROADCAST].run(), name="console-broadcast"),
+                ]
+                async with listening(application, host, port) as url:
+                    yield url
+                for task in tasks:
+                    task.cancel()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+
+def _application(desk: Desk, stages: Stages, ingest: web.Application | None) -> web.Application:
+    application = web.Application(middlewares=[guard])
+    application[DESK], application[SESSIONS] = desk, Sessions(desk.settings.console)
+    application[live.BROADCAST], application[trial.TRIALS] = live.Broadcast(desk), trial.Trials(stages)
+    application.on_response_prepare.append(add_headers)
+    application.on_shutdown.append(live.close_sockets)
+    for part in (api, incidents, live, login, pages, trial):
+        application.add_routes(part.routes)
+    application.add_routes([web.static("/static/shared", STATIC), web.static("/static", HOME / "static")])
+    if ingest is not None:
+        application.add_subapp("/ingest", ingest)
+    return application

@@ -1,0 +1,76 @@
+import { isShortcut } from "./keys.js";
+import { attempt, byId, parsePage, request, showLocalTimes } from "./page.js";
+import { onFrame } from "./shell.js";
+
+const { api, stream } = byId("incident").dataset;
+const parts = (root) => [...root.querySelectorAll("[data-part]")];
+const isPlaying = (root) => [...root.querySelectorAll("audio")].some((audio) => !audio.paused);
+const shown = new Map();
+let version, facts, lastPlayed;
+let work = Promise.resolve();
+
+// One at a time, so that the last key pressed is the review that stands.
+const inTurn = (action) => (work = work.then(action).catch(() => {}));
+
+// Swaps the parts that have changed. One that is playing waits until it stops.
+async function refresh() {
+  const focused = document.activeElement.id;
+  for (const fresh of parts(parsePage(await (await request(location.href)).text()))) {
+    const name = fresh.dataset.part;
+    const current = document.querySelector(`[data-part="${name}"]`);
+    if (shown.get(name) === fresh.innerHTML) continue;
+    if (isPlaying(current)) {
+      version = facts = undefined;
+      continue;
+    }
+    shown.set(name, fresh.innerHTML);
+    showLocalTimes(fresh);
+    current.replaceChildren(...fresh.childNodes);
+  }
+  if (focused) byId(focused)?.focus({ preventScroll: true });
+}
+
+async function checkForNews() {
+  const latest = await request(api).then(
+    (response) => response.text(),
+    (error) => (error.status === 404 ? location.reload() : Promise.reject(error)),
+  );
+  if (latest === facts) return;
+  facts = latest;
+  await refresh();
+}
+
+function review(method, decision) {
+  const body = decision && JSON.stringify({ decision, note: byId("note").value });
+  inTurn(() => attempt(() => request(`${api}/review`, method, body).then(checkForNews)));
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("button");
+  if (button?.dataset.decision) review("PUT", button.dataset.decision);
+  if (button?.id === "withdraw") review("DELETE");
+  if (button?.id === "ask-erase") byId("erase").showModal();
+  if (button?.id === "confirm-erase") {
+    inTurn(() => attempt(() => request(`/api/streams/${stream}`, "DELETE").then(() => location.assign("/"))));
+  }
+});
+
+byId("note").addEventListener("change", () => {
+  const decision = document.querySelector("[data-decision][aria-pressed=true]")?.dataset.decision;
+  if (decision) review("PUT", decision);
+});
+byId("note").addEventListener("keydown", ({ key, target }) => key === "Enter" && target.blur());
+
+document.addEventListener("play", ({ target }) => (lastPlayed = target), true);
+document.addEventListener("keydown", (event) => {
+  if (event.key !== " " || !isShortcut(event) || event.target.matches("button, summary")) return;
+  const audio = lastPlayed?.isConnected ? lastPlayed : document.querySelector("audio");
+  event.preventDefault();
+  audio?.parentElement.querySelector(".play").click();
+});
+
+onFrame((frame) => {
+  if (frame.version === version) return;
+  version = frame.version;
+  inTurn(checkForNews);
+});

@@ -1,0 +1,28 @@
+// Draws a leg's marks, one a second: 0 to 9 from real to synthetic, "." no signal, "?" not analysed.
+// Height and pattern say as much as colour does.
+import { fromTemplate } from "./page.js";
+
+const STEP = 10;
+const HEIGHT = 24;
+
+function shapeOf(mark, x) {
+  const bar = (height, top = HEIGHT - height) => `M${x} ${top}h7v${height}h-7z`;
+  if (mark === "?") return ["lost", [1, 7, 13, 19].map((top) => bar(3, top)).join("")];
+  if (mark === "." || mark === "=") return ["quiet", `M${x + 2} ${HEIGHT - 2}h3v2h-3z`];
+  if (mark === " ") return ["quiet", ""];
+  const level = Number(mark);
+  return [level >= 8 ? "synthetic" : level >= 5 ? "doubtful" : "calm", bar(4 + (level * (HEIGHT - 4)) / 9)];
+}
+
+export function drawTimeline(marks, svg = fromTemplate("timeline")) {
+  const paths = { calm: "", doubtful: "", synthetic: "", quiet: "", lost: "" };
+  [...marks].forEach((mark, place) => {
+    const [kind, shape] = shapeOf(mark, place * STEP);
+    paths[kind] += shape;
+  });
+  for (const path of svg.children) path.setAttribute("d", paths[path.classList[0]]);
+  const count = (pattern) => marks.match(pattern)?.length ?? 0;
+  svg.setAttribute("viewBox", `0 0 ${marks.length * STEP} ${HEIGHT}`);
+  svg.ariaLabel = `${count(/[0-7]/g)} s real or doubtful, ${count(/[89]/g)} s synthetic, ${count(/\?/g)} s not analysed`;
+  return svg;
+}
