@@ -1,13 +1,24 @@
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test install lint system
+# Any install brings the CPU build of ONNX Runtime back.
+KEEP_GPU := test ! -e .venv/.gpu || sh scripts/install-gpu.sh
+
+.PHONY: demo test test-slow gpu install lint system test-system
 
 demo: install
 	$(BIN)/earwitness demo
 
-test: lint
+test: lint | test-system
 	$(BIN)/pytest
+
+test-slow: .venv/.dev | test-system
+	$(BIN)/pytest -m slow
+
+gpu: install
+	$(PIP) --editable '.[gpu,allm,demucs]'
+	sh scripts/install-gpu.sh
+	@touch .venv/.gpu
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -20,10 +31,15 @@ install: .venv/.base
 system:
 	@sh scripts/set-up.sh
 
+test-system:
+	@sh scripts/set-up.sh tests
+
 .venv/.base: pyproject.toml constraints.txt | system
 	$(PIP) --editable .
+	@$(KEEP_GPU)
 	@touch $@
 
 .venv/.dev: .venv/.base
 	$(PIP) --editable '.[dev]'
+	@$(KEEP_GPU)
 	@touch $@

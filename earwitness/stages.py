@@ -57,7 +57,9 @@ class Stages:
             from workers.demucs_separator import DemucsSeparator
 
             separator = DemucsSeparator(settings)
-        return Toolkit(self.scorer, folder if (folder / TOOLS_FILE).exists() else BUNDLED_MODEL_DIR, settings, separator)
+        return Toolkit(
+            self.scorer, folder if (folder / TOOLS_FILE).exists() else BUNDLED_MODEL_DIR, settings, separator
+        )
 
     @cached_property
     def orchestrator(self) -> Orchestrator:
@@ -69,8 +71,8 @@ class Stages:
 
     @cached_property
     def investigator(self) -> Investigator:
-        outside = None
-        if self.settings.investigate.expert:
-            outside = OutsideExpert(self.settings.investigate.expert, self.settings.investigate.threads)
+        outside, settings = None, self.settings.investigate
+        if settings.expert:
+            outside = OutsideExpert(settings.expert, settings.threads, settings.device)
             outside.check_polarity(read_mono(REAL_SAMPLE), read_mono(SYNTHETIC_SAMPLE))
         return Investigator(self.toolkit, self.orchestrator, outside)

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs nats-server and Python from the system's package manager if they are missing, and makes .venv.
+# With "tests", it also installs the programs that the tests use as clients.
 set -eu
 PATH="$PATH:/usr/sbin"
 
@@ -25,6 +26,11 @@ find_python() {
 }
 
 command -v nats-server >/dev/null || install nats-server
+if [ "${1:-}" = tests ] && command -v dpkg >/dev/null; then
+    clients="chromium ffmpeg icecast2 libasound2-plugins libportaudio2 openssl pulseaudio pulseaudio-utils sip-tester"
+    # shellcheck disable=SC2086
+    dpkg -s $clients >/dev/null 2>&1 || install $clients
+fi
 
 [ -x .venv/bin/pip ] && exit
 if ! find_python; then

@@ -1,5 +1,6 @@
 """Turns logits into odds, and a false-alarm budget into a threshold."""
 
+import hashlib
 import math
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -73,6 +74,10 @@ def saturation(duration_s: float, half_weight_s: float) -> float:
 
 def probability(log_odds: float) -> float:
     return round(0.5 + 0.5 * math.tanh(log_odds / 2), 6)
+
+
+def network_name(path: Path) -> str:
+    return f"{path.stem}-{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
 
 
 def load_calibration(model_dir: Path | None) -> Calibration:

@@ -91,7 +91,11 @@ class Incident(BaseModel):
         self.announced_end_sample, self.has_news = self.end_sample, False
         start_s, end_s, score = seconds(self.start_sample), seconds(self.end_sample), probability(self.log_odds)
         verdict = _VERDICTS[self.state]
-        found = self.investigation or self.failed or Investigation(escalation_id="none", leg=leg, start_sample=0, end_sample=0)
+        found = (
+            self.investigation
+            or self.failed
+            or Investigation(escalation_id="none", leg=leg, start_sample=0, end_sample=0)
+        )
         broken = [step for step in self.failed.trace if step.error] if self.failed and self.investigation else []
         return Alert(
             incident_id=self.incident_id,

@@ -1,6 +1,7 @@
 """The investigate stage: lets an orchestrator drive the tools, and decides from what the tools measured."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from earwitness_core.audio import SAMPLE_RATE, Samples, seconds
@@ -32,8 +33,11 @@ class Investigator:
         self._kit, self._orchestrator, self._outside = kit, orchestrator, outside
         self._calibration = kit.scorer.experts.calibration
 
-    def investigate(self, escalation: Escalation, clips: Sequence[Clip]) -> Examined:
-        """`clips` are those of the escalation that could still be fetched, in order."""
+    def investigate(self, escalation: Escalation, clips: Sequence[Clip], hurry: str = "") -> Examined:
+        """`clips` are those of the escalation that could still be fetched, in order.
+
+        `hurry` is a reason to use the planner, whatever the orchestrator.
+        """
         answer = Investigation(
             escalation_id=escalation.escalation_id,
             leg=escalation.leg,
@@ -48,7 +52,7 @@ class Investigator:
         excerpt = Excerpt(clips)
         tools = self._kit.open(excerpt.audio)
         try:
-            self._examine(escalation, excerpt, tools, answer)
+            self._examine(escalation, excerpt, tools, answer, self._direct(tools, answer, hurry))
         except ModelError as error:
             answer.failure = str(error)
         answer.trace = [_on_leg(step, excerpt, escalation) for step in tools.trace]
@@ -59,16 +63,17 @@ class Investigator:
             heard |= {"voice": tools.stems.voice, "background": tools.stems.background}
         return Examined(answer, {stem: excerpt.on_timeline(one) for stem, one in heard.items()}, excerpt.start_sample)
 
-    def _examine(self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation) -> None:
-        direction = self._direct(tools, answer)
+    def _examine(
+        self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation, direction: Direction
+    ) -> None:
         scene = tools.components()
         # Whatever the orchestrator chose, or was told by the audio, nothing that was heard goes unexamined.
         follow(tools, [part for part in scene if not _is_examined(part, tools.detections)], scene)
         parts = list(tools.detections)
         if escalation.reason == "survey":
-            parts += [found for found in search_turns(tools) if found.log_odds > found.allowance]
+            parts += [found for found in search_turns(tools) if found.standing > 0]
             candidates = [found for found in parts if found.component.content == escalation.content]
-            deciding = max(candidates, key=lambda found: found.log_odds - found.allowance, default=None)
+            deciding = max(candidates, key=lambda found: found.standing, default=None)
         else:
             span = map(excerpt.local_s, (escalation.start_sample, escalation.end_sample))
             flagged = Component(escalation.content, *span)
@@ -80,24 +85,27 @@ class Investigator:
             self._decide(deciding, escalation, excerpt, tools, answer)
         answer.facts += facts.about_others(answer.findings, escalation.content)
 
-    def _direct(self, tools: Toolbox, answer: Investigation) -> Direction:
-        try:
-            direction = self._orchestrator.direct(tools)
-        except OrchestratorError as error:
-            tools.detections.clear()
-            direction = Planner().direct(tools)
-            direction.notes.append(f"The planner finished this, because {self._orchestrator.name} failed: {error}.")
-            answer.models.append(Planner.name)
+    def _direct(self, tools: Toolbox, answer: Investigation, hurry: str) -> Direction:
+        if hurry and self._orchestrator.name != Planner.name:
+            note = f"The planner did this, because {hurry}."
         else:
-            answer.models.append(self._orchestrator.name)
-        return direction
+            try:
+                direction = self._orchestrator.direct(tools)
+            except OrchestratorError as error:
+                note = f"The planner finished this, because {self._orchestrator.name} failed: {error}."
+            else:
+                answer.models.append(self._orchestrator.name)
+                return direction
+        tools.detections.clear()
+        answer.models.append(Planner.name)
+        return replace(Planner().direct(tools), notes=[note])
 
     def _decide(
         self, deciding: Detection, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation
     ) -> None:
         span, on_stem = deciding.component, deciding.stem != "mixture"
-        answer.log_odds, answer.stem = deciding.log_odds - deciding.allowance, deciding.stem
-        if deciding.log_odds > 0 and not deciding.allowance:
+        answer.log_odds, answer.stem = deciding.standing, deciding.stem
+        if deciding.log_odds > 0 and not deciding.searched:
             # A flagged stretch has the tracker's coarse edges, so its run may reach into the context.
             searched = span if escalation.reason == "survey" else Component(span.content, 0, tools.duration_s)
             run = tools.locate(searched, on_stem)
@@ -129,7 +137,7 @@ class Investigator:
 
     def _finding(self, found: Detection, excerpt: Excerpt, escalation: Escalation) -> Finding:
         """Only the tracker calls anything fake, since it keeps the false-alarm budget."""
-        content, log_odds = found.component.content, found.log_odds - found.allowance
+        content, log_odds = found.component.content, found.standing
         start, end = excerpt.leg_span(found.component.start_s, found.component.end_s)
         return Finding(
             start_s=seconds(start),
@@ -143,7 +151,9 @@ class Investigator:
 
 
 def _is_examined(part: Component, detections: Sequence[Detection]) -> bool:
-    covered_s = sum(part.overlap_s(found.component) for found in detections if found.component.is_voice == part.is_voice)
+    covered_s = sum(
+        part.overlap_s(found.component) for found in detections if found.component.is_voice == part.is_voice
+    )
     return covered_s >= part.duration_s / 2
 
 

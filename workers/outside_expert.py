@@ -7,15 +7,16 @@ import numpy as np
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import OutsideExpertSettings
+from earwitness_core.vocabulary import Device
 from workers.onnx_session import first_line, open_session
 
 _MAX_WINDOWS = 4
 
 
 class OutsideExpert:
-    def __init__(self, settings: OutsideExpertSettings, threads: int) -> None:
+    def __init__(self, settings: OutsideExpertSettings, threads: int, device: Device = "cpu") -> None:
         self._settings = settings
-        self._session = open_session(_locate(settings), threads)
+        self._session = open_session(_locate(settings), threads, device=device)
         self.contents = settings.contents
         self.name = Path(settings.model).name if Path(settings.model).exists() else settings.model
 

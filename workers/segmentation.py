@@ -66,7 +66,9 @@ def _runs(states: NDArray[np.int64], contents: tuple[Content, ...], duration_s: 
     for start, end in zip(edges, edges[1:], strict=False):
         if start < end and states[start] >= 0:
             yield Component(
-                contents[states[start]], round(float(start) * FRAME_S, 2), min(round(float(end) * FRAME_S, 2), duration_s)
+                contents[states[start]],
+                round(float(start) * FRAME_S, 2),
+                min(round(float(end) * FRAME_S, 2), duration_s),
             )
 
 

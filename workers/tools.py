@@ -36,8 +36,13 @@ class Detection(NamedTuple):
     component: Component
     stem: Stem
     log_odds: float
+    searched: bool = False
     allowance: float = 0.0
     """Charged to a span that a search chose, since chance had more tries at it."""
+
+    @property
+    def standing(self) -> float:
+        return self.log_odds - self.allowance
 
     @property
     def score(self) -> float:
@@ -95,12 +100,19 @@ class Toolbox:
     @property
     def log_odds(self) -> float:
         """The any-fake rule: above 0 when some component passes the bar for that many components."""
-        strongest = max((found.log_odds - found.allowance for found in self.detections), default=-math.inf)
-        return strongest - self._kit.calibration.bar(sum(not found.allowance for found in self.detections))
+        return self.strongest - self._bar
+
+    @property
+    def strongest(self) -> float:
+        return max((found.standing for found in self.detections), default=-math.inf)
 
     @property
     def is_fake(self) -> bool:
         return self.log_odds > 0
+
+    def culprits(self) -> list[Detection]:
+        """Those that pass the bar, the strongest first."""
+        return sorted((one for one in self.detections if one.standing > self._bar), key=lambda one: -one.standing)
 
     def components(self) -> list[Component]:
         heard, windows = self.content_frames, self._signals["mixture"].within(0, self.duration_s)
@@ -121,7 +133,7 @@ class Toolbox:
     def detect(self, component: Component, on_stem: bool, searched_s: float = 0.0) -> Detection:
         """`searched_s` is the length of the stretch in which `locate` found this span."""
         if on_stem:
-            self.separate()
+            self.separate()  # first, so that the trace has it before the expert
         stem, calibration = stem_of(component, on_stem), self._kit.calibration
         with self.traced(
             f"{component.content}_deepfake_detector", component.start_s, component.end_s, self._model, stem
@@ -132,7 +144,7 @@ class Toolbox:
             log_odds = self._kit.scorer.experts.calibration.log_odds(evidence, duration_s)
             step.score = probability(log_odds)
         allowance = calibration.search * math.log(1 + searched_s / component.duration_s) if searched_s else 0.0
-        self.detections.append(Detection(component, stem, log_odds, allowance))
+        self.detections.append(Detection(component, stem, log_odds, searched_s > 0, allowance))
         return self.detections[-1]
 
     def features(self, component: Component, on_stem: bool) -> tuple[np.ndarray, float]:
@@ -151,6 +163,8 @@ class Toolbox:
         return np.concatenate(means), min(component.duration_s, 1 + float(np.minimum(np.diff(starts), 1).sum()))
 
     def windows(self, component: Component, on_stem: bool = False) -> list[Window]:
+        if on_stem:
+            self.separate()
         return self._signals[stem_of(component, on_stem)].within(component.start_s, component.end_s)
 
     def locate(self, component: Component, on_stem: bool) -> Component | None:
@@ -186,6 +200,10 @@ class Toolbox:
         if not unfamiliar:
             return 0.0
         return float(self._kit.scorer.bank.bundled_vote(np.stack(unfamiliar), component.content).sum() / len(windows))
+
+    @property
+    def _bar(self) -> float:
+        return self._kit.calibration.bar(sum(not found.searched for found in self.detections))
 
     @property
     def _model(self) -> str:

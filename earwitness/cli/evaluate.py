@@ -1,13 +1,13 @@
 """`earwitness evaluate`."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from rich import box
 from rich.table import Table
 
 from earwitness import terminal
-from earwitness.corpus.manifest import Recording, read_labelled
+from earwitness.corpus.manifest import Recording
+from earwitness.corpus.selection import Selection
 from earwitness.evaluation.report import DomainReport, Estimate, Report, build_report
 from earwitness.evaluation.trials import Trial, TrialRunner
 from earwitness.monitor import Monitor
@@ -20,19 +20,10 @@ from streamer.decode import display_name
 _WORST_GROUPS = 12
 
 
-@dataclass(frozen=True)
-class Selection:
-    labelled: Path
-    audio: Path | None
-    split: str | None
-    domain: str | None
-
-
 def run(selection: Selection, channel: str, onsets: bool, plot: Path | None, as_json: bool, settings: Settings) -> int:
     if plot:
         from earwitness.evaluation.det_plot import write_det_plot  # a missing extra shows before the long run
-    pool = _where(read_labelled(selection.labelled, selection.audio), "split", selection.split)
-    recordings = _where(pool, "domain", selection.domain)
+    pool, recordings = selection.read()
     if selection.split is None and any(row.split == "train" for row in pool):
         terminal.err.print("note: this includes the train split; choose another with --split")
     runner = TrialRunner(Monitor(settings), pool, channel, onsets)
@@ -58,14 +49,6 @@ def run(selection: Selection, channel: str, onsets: bool, plot: Path | None, as_
     if plot:
         write_det_plot(trials, plot)
     return 2 if report.failures else 0
-
-
-def _where(recordings: list[Recording], column: str, wanted: str | None) -> list[Recording]:
-    chosen = [row for row in recordings if wanted is None or getattr(row, column) == wanted.lower()]
-    if not chosen:
-        present = ", ".join(sorted({getattr(row, column) for row in recordings} - {""})) or "none"
-        raise InputError(f"no row has the {column} {wanted!r}; the list has: {present}")
-    return chosen
 
 
 def _show(report: Report) -> None:

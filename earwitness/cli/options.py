@@ -26,11 +26,13 @@ Orchestrator = Annotated[
 def settings_from(config: str | None, orchestrator: Orchestration | None = None) -> "Settings":
     from earwitness_core.config import load_settings
     from earwitness_core.logs import configure_logs
+    from earwitness_core.nats_access import use_nats_access
     from earwitness_core.settings import LogSettings
 
     configure_logs(LogSettings())
     settings = load_settings(config)
     configure_logs(settings.log)
+    use_nats_access(settings.nats)
     if orchestrator is None:
         return settings
     investigate = settings.investigate.model_copy(update={"orchestrator": orchestrator})

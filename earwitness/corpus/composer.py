@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -76,6 +77,11 @@ class Composer:
             if row.domain == "speech":
                 self._speech[row.source, row.is_fake].append(row)
         self._shares = {key: _cumulative_shares(rows) for key, rows in self._pools.items()}
+
+    def check(self) -> None:
+        """Raises unless every composite can be made."""
+        for content, fake in product(CONTENTS, (False, True)):
+            self._draw(content, fake, np.random.default_rng(0))
 
     def compose(self, condition: Condition, number: int) -> Composite:
         """Even numbers are all real. In odd ones, each pattern with a fake component is equally likely."""

@@ -50,6 +50,12 @@ def log_loss_bits(fake: Truth, scores: Scores) -> float:
     return float(losses[fake].mean() + losses[~fake].mean()) / 2
 
 
+def si_sdr_db(reference: np.ndarray, estimate: np.ndarray) -> float:
+    """The scale-invariant ratio of signal to distortion."""
+    target = reference * (estimate @ reference / (reference @ reference))
+    return float(10 * np.log10((target @ target + 1e-12) / (np.square(estimate - target).sum() + 1e-12)))
+
+
 def source_interval(
     metric: Callable[[Truth, Scores], float], fake: Truth, scores: Scores, sources: Sequence[str]
 ) -> Interval:

@@ -1,6 +1,5 @@
 """Trains the frame network on plain clips, splices, mixtures and separated stems."""
 
-from collections.abc import Callable
 from copy import copy
 
 import numpy as np
@@ -18,15 +17,13 @@ from workers.spectrogram import analyse, power, synthesise
 
 _FRAMES, _ANY = 25, len(CONTENTS)
 _UNKNOWN = -1.0
-_STEMS_FROM = 0.5
-"""The share of the steps done before stems join, since separating costs as much as training."""
 _FADE = 160
 
 Batch = tuple[Samples, Samples]
 """Clips, and a label for each frame and output."""
 
 
-def frames_loss(examples: Examples, member: Member, separator: Callable[[], nn.Module]) -> Loss:
+def frames_loss(examples: Examples, member: Member, separator: nn.Module) -> Loss:
     expert = examples.crops["expert"]
     alone, is_speech = examples.crops["content"].sum(axis=1) == 1, expert == CONTENTS.index("speech")
     # Speech fills two thirds of the shards, but here the other experts matter as much.
@@ -36,15 +33,10 @@ def frames_loss(examples: Examples, member: Member, separator: Callable[[], nn.M
         for weights in (balanced, is_speech, balanced * alone * (expert < len(VOICES)), expert >= len(VOICES))
     )
 
-    def loss_of(model: nn.Module, step: int, rng: Rng) -> Tensor:
-        sixth = max(1, member.batch_size // 6)
-        mixtures = _mixtures(voices, backgrounds, sixth, rng)
-        batches = [mixtures, _splices(speech, sixth, rng)]
-        if step >= _STEMS_FROM * member.steps:
-            batches += _stems(separator(), *mixtures)
-        else:
-            batches.append(_mixtures(voices, backgrounds, sixth, rng))
-        batches.append(_plain(plain, (6 - len(batches)) * sixth, rng))
+    def loss_of(model: nn.Module, _: int, rng: Rng) -> Tensor:
+        share = max(1, member.batch_size // 9)
+        mixtures = _mixtures(voices, backgrounds, 2 * share, rng)
+        batches = [mixtures, *_stems(separator, *mixtures), _splices(speech, share, rng), _plain(plain, 2 * share, rng)]
         clips, labels = (
             torch.from_numpy(np.concatenate(column)).to(training_device()) for column in zip(*batches, strict=True)
         )

@@ -1,19 +1,20 @@
 """What a training run does, as a YAML file."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
 import yaml
-from pydantic import PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from earwitness_core.errors import SettingsError, describe_invalid
 from earwitness_core.settings import Section
 
 RECIPES = Path(__file__).with_name("recipes")
+TOOL_KINDS = {"scene", "frames"}
 
 
 class Member(Section):
-    """One network. Members are trained apart, and the screening model averages them."""
+    """One network. Members are trained apart, and the screening model averages all but the tools."""
 
     kind: Literal["spectral", "whisper", "scene", "frames", "xlsr-aasist"]
     pretrained: str = ""
@@ -35,6 +36,15 @@ class Recipe(Section):
     resynthesis: float = 0.04
     int8: bool = True
     references: PositiveInt = 4000
+    composites: Annotated[int, Field(ge=2)] = 200
+    """Of each condition, for calibrating the tools."""
+
+    @model_validator(mode="after")
+    def _tools_come_together(self) -> Self:
+        kinds = {member.kind for member in self.members}
+        if not kinds or (kinds & TOOL_KINDS and not kinds >= {"spectral", *TOOL_KINDS}):
+            raise ValueError("members are needed, and scene and frames go together with a spectral one")
+        return self
 
 
 def load_recipe(name_or_file: str) -> Recipe:

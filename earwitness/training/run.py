@@ -1,6 +1,7 @@
 """`earwitness train`: from manifests to a folder that `screen.model_dir` or `investigate.expert` can name."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +10,27 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from earwitness import terminal
+from earwitness.corpus.composer import Composer
 from earwitness.corpus.manifest import Recording, read_labelled
+from earwitness.stages import Stages
 from earwitness.training.examples import NO_EXPERT, Augmentation, Examples, Renderer
 from earwitness.training.fit import Loss, fit, training_device
-from earwitness.training.recipe import Member, Recipe, load_recipe
+from earwitness.training.frame_network import FrameNetwork
+from earwitness.training.frames import frames_loss
+from earwitness.training.recipe import TOOL_KINDS, Member, Recipe, load_recipe
+from earwitness.training.scene import scene_loss
+from earwitness.training.scene_network import SceneNetwork
 from earwitness.training.spectral_network import SpectralNetwork
 from earwitness.training.whisper_probe import WhisperProbe
 from earwitness_core.errors import InputError
 from earwitness_core.messages import digest
+from earwitness_core.settings import BankSettings, ScreenSettings, Settings
 
 _CONTENT_LOSS_WEIGHT = {"spectral": 0.5, "whisper": 2.0}
 
 
 def train(labelled: Sequence[Path], out: Path, recipe_name: str) -> None:
     from earwitness.training import xlsr_aasist
-    from earwitness.training.calibrate import calibrate
-    from earwitness.training.export import export_screening
 
     recipe = load_recipe(recipe_name)
     clips, streams = gather(labelled, "manifest.csv"), gather(labelled, "streams.csv")
@@ -39,11 +45,41 @@ def train(labelled: Sequence[Path], out: Path, recipe_name: str) -> None:
         _fit_with_progress(expert, xlsr_aasist.loss_on(training, member.batch_size), member, shards)
         xlsr_aasist.publish(expert, dev, out)
     else:
-        networks = [train_member(member, shards) for member in recipe.members]
-        samples, _ = shards.up_to(recipe.first_shards).batch(256, np.random.default_rng(0))
-        export_screening(networks, out / "model", samples if recipe.int8 else None)
-        calibrate(out / "model", training, dev, [row for row in streams if row.split == "dev"], recipe.references)
+        _train_own(shards, training, dev, [row for row in streams if row.split == "dev"], out / "model")
     terminal.out.print(f"The model is in {out / 'model'}")
+
+
+def _train_own(
+    shards: "Shards", training: list[Recording], dev: list[Recording], streams: list[Recording], folder: Path
+) -> None:
+    from earwitness.training import export
+    from earwitness.training.calibrate import calibrate
+    from earwitness.training.calibrate_tools import calibrate_tools
+    from earwitness.training.exemplars import build_bank
+
+    recipe = shards.recipe
+    tools = {member.kind: member for member in recipe.members if member.kind in TOOL_KINDS}
+    if tools:
+        Composer(dev).check()  # before hours of training, not after
+    networks = [train_member(member, shards) for member in recipe.members if member.kind not in TOOL_KINDS]
+    samples = shards.up_to(recipe.first_shards).batch(256, np.random.default_rng(0))[0] if recipe.int8 else None
+    if tools:
+        scene, frames = (
+            SceneNetwork(),
+            FrameNetwork(deepcopy(next(n for n in networks if isinstance(n, SpectralNetwork)))),
+        )
+        _fit_with_progress(scene, scene_loss(training, tools["scene"].batch_size), tools["scene"], shards)
+        loss_of = frames_loss(shards.up_to(recipe.shards), tools["frames"], scene.to(training_device()))
+        _fit_with_progress(frames, loss_of, tools["frames"], shards)
+        export.export_scene(scene.cpu(), folder)
+        export.export_frames(frames, folder, samples)
+    export.export_screening(networks, folder, samples)
+    calibrate(folder, training, dev, streams, recipe.references)
+    # An empty site bank, so that this machine's adaptations stay out of the model.
+    settings = Settings(screen=ScreenSettings(model_dir=folder), bank=BankSettings(dir=shards.folder / "no-bank"))
+    build_bank(Stages(settings), dev)
+    if tools:
+        calibrate_tools(Stages(settings).scorer, folder, dev, recipe.composites)
 
 
 def gather(labelled: Sequence[Path], name: str) -> list[Recording]:

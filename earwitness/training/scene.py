@@ -50,7 +50,9 @@ def scene_loss(recordings: Sequence[Recording], batch_size: int) -> Loss:
 def _example(composer: Composer, number: int, rng: Rng) -> tuple[np.ndarray, np.ndarray, Samples, np.float32]:
     composite = composer.compose(_CONDITIONS[rng.integers(len(_CONDITIONS))], number)
     length = _FRAMES * HOP
-    start = int(rng.integers(max(1, len(composite.voice) - length)))
+    latest = max(0, len(composite.voice) - length)
+    # Drawn past both ends, or a voice's first and last moments would seldom be seen.
+    start = int(np.clip(rng.integers(-length // 2, latest + length // 2), 0, latest))
     voice, rest = (
         np.pad(stem, (0, length))[start : start + length] for stem in (composite.voice, composite.background)
     )

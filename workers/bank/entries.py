@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AwareDatetime, Field
 
 from earwitness_core.messages import Message, Name
@@ -66,11 +68,12 @@ class Entry(Message):
 
 
 class Weights(Message):
-    """Evidence becomes expert × the expert's + vote × the exemplars' + bias."""
-
     expert: float = 1.0
     vote: float
     bias: float = 0.0
+
+    def combine(self, evidence: NDArray[np.float64], votes: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.expert * evidence + self.vote * votes + self.bias
 
 
 class Adaptation(Message):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,15 @@ DEFAULT_WEIGHTS = Weights(vote=6.0)
 _SAME_RECORDING = 0.8
 
 Floats = NDArray[np.float64]
+
+
+class Hearing(NamedTuple):
+    """Of each second that holds signal."""
+
+    evidence: Floats
+    """The expert's, before any adaptation."""
+    embeddings: Samples
+    is_foreground: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class ExemplarBank:
 
     @cached_property
     def bundled_entries(self) -> list[Entry]:
-        return self._load(bundled_folder(), store=False)
+        return self._load(self._bundled_folder, store=False)
 
     def refresh(self) -> None:
         """Takes up changes to the site's folder, and erases what has outlived its retention."""
@@ -84,25 +94,26 @@ class ExemplarBank:
         """An entry of another network's is embedded again from its audio. One without audio is left as it is."""
         if self._is_encoded(entry) or not entry.pcm:
             return entry
-        evidence, embeddings = self.hear(from_pcm16(entry.pcm), entry.content)
-        if not len(evidence):
-            return entry
-        encoding = Encoding(
-            encoder=self.encoder,
-            embedding=np.round(embeddings.mean(axis=0).astype(np.float64), 4).tolist(),
-            evidence=round(float(evidence.mean()), 3),
-        )
-        return entry.model_copy(update={"encoding": encoding})
+        hearing = self.hear(from_pcm16(entry.pcm), entry.content)
+        return entry.model_copy(update={"encoding": self.encoding(hearing)}) if hearing else entry
 
-    def hear(self, audio: Samples, content: Content) -> tuple[Floats, Samples]:
-        """The unadapted evidence and the embedding of each second that holds signal."""
+    def encoding(self, hearing: Hearing) -> Encoding:
+        return Encoding(
+            encoder=self.encoder,
+            embedding=np.round(hearing.embeddings.mean(axis=0).astype(np.float64), 4).tolist(),
+            evidence=round(float(hearing.evidence.mean()), 3),
+        )
+
+    def hear(self, audio: Samples, content: Content) -> Hearing | None:
+        """None for silence or tones."""
         clips = np.resize(audio, (max(1, len(audio) // CLIP_SAMPLES), CLIP_SAMPLES))
         has_signal, narrow = gate.inspect(clips)
         if not has_signal.any():
-            return np.zeros(0), np.zeros((0, 0), np.float32)
+            return None
         outputs = self._experts.network.run(clips[has_signal])
         evidence = calibrated_evidence(self._experts.calibration, outputs.logits, narrow[has_signal])
-        return evidence[:, CONTENTS.index(content)], outputs.embeddings
+        column = CONTENTS.index(content)
+        return Hearing(evidence[:, column], outputs.embeddings, outputs.foreground == column)
 
     def index(self, entries: Sequence[Entry], content: Content) -> ExemplarIndex | None:
         members = [entry for entry in entries if entry.content == content and self._is_encoded(entry)]
@@ -113,9 +124,7 @@ class ExemplarBank:
         site, adjusted = self._site, evidence.copy()
         for content, index in site.indexes.items():
             weights, column = site.weights.get(content, DEFAULT_WEIGHTS), CONTENTS.index(content)
-            adjusted[:, column] = (
-                weights.expert * evidence[:, column] + weights.vote * index.vote(embeddings) + weights.bias
-            )
+            adjusted[:, column] = weights.combine(evidence[:, column], index.vote(embeddings))
         return adjusted
 
     def bundled_vote(self, embeddings: Samples, content: Content) -> Floats:
@@ -139,12 +148,17 @@ class ExemplarBank:
         return None
 
     @cached_property
+    def _bundled_folder(self) -> BankFolder:
+        own = BankFolder(self._experts.model_dir)
+        return own if own.modified_ns() else bundled_folder()
+
+    @cached_property
     def _bundled_indexes(self) -> dict[Content, ExemplarIndex | None]:
         return {content: self.index(self.bundled_entries, content) for content in CONTENTS}
 
     @cached_property
     def _bundled_weights(self) -> dict[Content, Weights]:
-        return bundled_folder().history().weights(self.encoder)
+        return self._bundled_folder.history().weights(self.encoder)
 
     def _load(self, folder: BankFolder, store: bool) -> list[Entry]:
         entries = folder.entries(with_audio=self._keep_audio)

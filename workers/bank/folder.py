@@ -49,6 +49,9 @@ class BankFolder:
         with self._connection(write=True) as database:
             database.execute("INSERT OR REPLACE INTO history VALUES (1, ?)", [history.encode()])
 
+    def erase(self) -> None:
+        (self.path / _FILE).unlink(missing_ok=True)
+
     def modified_ns(self) -> int:
         return (self.path / _FILE).stat().st_mtime_ns if (self.path / _FILE).exists() else 0
 

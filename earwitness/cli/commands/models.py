@@ -4,13 +4,19 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from earwitness.cli.options import Config, Json, Out, settings_from
 
 commands = Typer()
 corpus = Typer(help="Build training and evaluation data.", no_args_is_help=True)
 commands.add_typer(corpus, name="corpus")
+
+
+_LIST = "A CSV manifest, a folder with real/ and fake/, or an ASVspoof protocol file."
+Split = Annotated[str | None, Option(help="Only the manifest's rows of this split.")]
+Domain = Annotated[str | None, Option(help="Only speech, singing, music or sound.")]
+Audio = Annotated[Path | None, Option(help="Where the list's relative paths start, if not beside it.")]
 
 
 class Channel(StrEnum):
@@ -21,25 +27,70 @@ class Channel(StrEnum):
 
 @commands.command()
 def evaluate(
-    labelled: Annotated[
-        Path, Argument(help="A CSV manifest, a folder with real/ and fake/, or an ASVspoof protocol file.")
-    ],
-    split: Annotated[str | None, Option(help="Only the manifest's rows of this split.")] = None,
-    domain: Annotated[str | None, Option(help="Only speech, singing, music or sound.")] = None,
-    audio: Annotated[Path | None, Option(help="Where the list's relative paths start, if not beside it.")] = None,
+    labelled: Annotated[Path, Argument(help=_LIST)],
+    split: Split = None,
+    domain: Domain = None,
+    audio: Audio = None,
     channel: Annotated[
         Channel, Option(help="Pass everything through G.711, or over the list's real music at 15 dB.")
     ] = Channel.clean,
     onsets: Annotated[bool, Option("--onsets", help="Put real speech before each fake, and time the alerts.")] = False,
     plot: Annotated[Path | None, Option(help="Write DET curves to this image file.")] = None,
+    composites: Annotated[
+        int | None,
+        Option(min=2, max=100_000, metavar="N", help="Compare four systems on N composites of each condition."),
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Of the composites.")] = 0,
+    adaptation: Annotated[
+        bool, Option("--adaptation", help="Adapt on a fifth and measure on the rest. Nothing is stored.")
+    ] = False,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Measure accuracy on labelled audio."""
-    from earwitness.cli import evaluate
+    from earwitness.cli import evaluate, studies
+    from earwitness.corpus.selection import Selection
 
-    selection = evaluate.Selection(labelled, audio, split, domain)
-    raise Exit(evaluate.run(selection, channel.value, onsets, plot, as_json, settings_from(config)))
+    if sum([bool(composites), adaptation, channel != Channel.clean or onsets or bool(plot)]) > 1:
+        raise BadParameter("--composites and --adaptation each go alone, without --channel, --onsets or --plot")
+    selection, settings = Selection(labelled, audio, split, domain), settings_from(config)
+    if composites:
+        raise Exit(studies.composites(selection.read()[1], composites, seed, as_json, settings))
+    if adaptation:
+        raise Exit(studies.adaptation(selection.read()[1], as_json, settings))
+    raise Exit(evaluate.run(selection, channel.value, onsets, plot, as_json, settings))
+
+
+@commands.command()
+def adapt(
+    labelled: Annotated[Path | None, Argument(help=_LIST)] = None,
+    all_real: Annotated[bool, Option("--all-real", help="It is a plain folder of real speech.")] = False,
+    split: Split = None,
+    domain: Domain = None,
+    audio: Audio = None,
+    nats: Annotated[
+        str | None, Option(metavar="URL", help="Keep it on this server, for all workers, not in this machine's bank.")
+    ] = None,
+    undo: Annotated[bool, Option("--undo", help="Go back to before the last adaptation.")] = False,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Learn from a site's labelled audio, if that does better on held-out audio.
+
+    Exits with 2 if a recording could not be used; else 3 if nothing changed.
+    """
+    import asyncio
+
+    from earwitness.cli import adapt
+    from earwitness.corpus.selection import Selection
+
+    if undo == (labelled is not None):
+        raise BadParameter("give either labelled audio or --undo")
+    target = adapt.Target(nats, settings_from(config))
+    if labelled is None:
+        raise Exit(asyncio.run(adapt.undo(target)))
+    _, recordings = Selection(labelled, audio, split, domain, all_real).read()
+    raise Exit(asyncio.run(adapt.adapt(recordings, target, as_json)))
 
 
 @commands.command()

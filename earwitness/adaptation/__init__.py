@@ -1,0 +1,1 @@
+"""Adapts the experts to a site, from its labelled audio."""

@@ -1,0 +1,91 @@
+"""Cuts a site's recordings into exemplars."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from earwitness import terminal
+from earwitness.corpus.manifest import Recording
+from earwitness.parallel import ordered_map, usable_cores
+from earwitness_core.audio import CLIP_SAMPLES, Samples, from_pcm16, to_pcm16
+from earwitness_core.errors import InputError
+from earwitness_core.messages import digest
+from earwitness_core.results import ScanFailure
+from streamer.decode import Decoder, display_name
+from workers.bank.entries import Entry
+from workers.bank.exemplars import ExemplarBank, Hearing
+
+PIECE_S, PIECES_PER_CHANNEL, READ_S = 4, 8, 300
+_PIECE = PIECE_S * CLIP_SAMPLES
+
+
+class Example(NamedTuple):
+    entry: Entry
+    hearing: Hearing
+
+
+def read_examples(bank: ExemplarBank, recordings: Sequence[Recording]) -> list[list[Example] | ScanFailure]:
+    """One item for each recording."""
+
+    def attempt(recording: Recording) -> list[Example] | ScanFailure:
+        try:
+            return _examples(bank, recording)
+        except InputError as error:
+            return ScanFailure(source=display_name(recording.path), error=str(error))
+
+    with terminal.progress_bars() as progress:
+        results = ordered_map(attempt, recordings, usable_cores())
+        return list(progress.track(results, len(recordings), description="listening"))
+
+
+def _examples(bank: ExemplarBank, recording: Recording) -> list[Example]:
+    channels = _channels(recording)
+    group = digest(recording.source, recording.speaker) if recording.speaker else _audio_digest(to_pcm16(channels[0]))
+    found = [
+        example for audio in channels for example in islice(_usable(bank, recording, audio, group), PIECES_PER_CHANNEL)
+    ]
+    if not found:
+        raise InputError(f"it holds no whole second of {recording.domain}")
+    return found
+
+
+def _channels(recording: Recording) -> list[Samples]:
+    """Each leg of a call is its own voice."""
+    blocks, total = [], 0
+    for block in Decoder(recording.path):
+        blocks.append(block)
+        if (total := total + len(block)) >= READ_S * CLIP_SAMPLES:
+            break
+    if not blocks:
+        raise InputError("it holds no audio")
+    distinct = {channel.tobytes(): channel for channel in np.nan_to_num(np.concatenate(blocks)).T}
+    return list(distinct.values())
+
+
+def _usable(bank: ExemplarBank, recording: Recording, audio: Samples, group: str) -> Iterator[Example]:
+    """From anywhere in the recording. In a long one, hold music and line noise are not the voice that was labelled."""
+    count = max(1, round(len(audio) / _PIECE))
+    for place in np.random.default_rng(0).permutation(count):
+        pcm = to_pcm16(audio[place * _PIECE : (place + 1) * _PIECE])
+        hearing = bank.hear(from_pcm16(pcm), recording.domain) if len(pcm) >= 2 * CLIP_SAMPLES else None
+        if hearing and (count == 1 or hearing.is_foreground.sum() >= 2):
+            entry = Entry(
+                exemplar_id=_audio_digest(pcm),
+                label="fake" if recording.is_fake else "real",
+                content=recording.domain,
+                generator=recording.generator,
+                source=recording.source,
+                group=group,
+                audio_digest=_audio_digest(pcm),
+                playable=True,
+                encoding=bank.encoding(hearing),
+                pcm=pcm,
+            )
+            yield Example(entry, hearing)
+
+
+def _audio_digest(pcm: bytes) -> str:
+    return hashlib.sha256(pcm).hexdigest()[:24]

@@ -1,0 +1,157 @@
+"""Weighs an expert against a site's exemplars, and measures the result on audio held out of both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from earwitness.adaptation.examples import Example
+from earwitness.evaluation import metrics
+from earwitness_core.vocabulary import Content
+from workers.bank.entries import Entry, Weights
+from workers.bank.exemplars import DEFAULT_WEIGHTS, ExemplarBank, Floats, Hearing
+from workers.bank.index import ExemplarIndex
+from workers.calibration import saturation
+
+T = TypeVar("T")
+
+LEAST_GROUPS = 5
+_MOST_MEASURED = 2000
+_STAND_INS = 300
+_FOLDS = 5
+_NEWTON_STEPS = 30
+# Of the pull towards the default expert weight, vote weight and bias, in recordings' worth.
+_PULL = np.array([20.0, 0.5, 4.0])
+
+
+class Accuracy(BaseModel):
+    real_right: float | None
+    fake_right: float | None
+    """The shares on the right side of 0.5; None for a label that the site did not give."""
+    eer: float | None
+    log_loss_bits: float
+    """With stand-ins for a missing label, so that calling everything real is no gain."""
+
+
+class Proposal(BaseModel):
+    content: Content
+    real: int
+    fake: int
+    before: Accuracy
+    after: Accuracy
+    weights: Weights
+
+    @property
+    def is_better(self) -> bool:
+        ranks_worse = None not in (self.before.eer, self.after.eer) and (self.after.eer or 0) > (self.before.eer or 0)
+        return self.after.log_loss_bits <= self.before.log_loss_bits and not ranks_worse
+
+
+class _Probe(NamedTuple):
+    entry: Entry
+    hearing: Hearing
+    is_stand_in: bool
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One row for each piece of audio."""
+
+    evidence: Floats
+    votes: Floats
+    shrink: Floats
+
+    @classmethod
+    def of(cls, hearings: Sequence[Hearing], votes: Sequence[float], half_weight_s: float) -> Self:
+        shrink = [saturation(len(hearing.evidence), half_weight_s) for hearing in hearings]
+        return cls(np.array([hearing.evidence.mean() for hearing in hearings]), np.array(votes), np.array(shrink))
+
+    def log_odds(self, weights: Weights) -> Floats:
+        return weights.combine(self.evidence, self.votes) * self.shrink
+
+
+def propose(bank: ExemplarBank, content: Content, examples: Sequence[Example], half_weight_s: float) -> Proposal:
+    """Each recording, or speaker if known, is scored without its own exemplars, by weights fitted on others."""
+    new = [example.entry for example in examples]
+    replaced = {entry.audio_digest for entry in new}
+    earlier = [entry for entry in bank.site_entries if not entry.bundled]
+    probes = [_Probe(*example, False) for example in _sample(examples, _MOST_MEASURED)]
+    for label in {"real", "fake"} - {entry.label for entry in new}:
+        probes += _stand_ins(bank, content, label)
+    fake, own = np.array([[probe.entry.label == "fake", not probe.is_stand_in] for probe in probes]).T
+
+    def measure(entries: list[Entry]) -> Measured:
+        index = bank.index(entries, content)
+        return Measured.of(
+            [probe.hearing for probe in probes], [_vote(index, probe) for probe in probes], half_weight_s
+        )
+
+    before = measure(earlier).log_odds(bank.site_weights(content))
+    measured = measure([entry for entry in earlier if entry.audio_digest not in replaced] + new)
+    folds = np.unique([probe.entry.group for probe in probes], return_inverse=True)[1] % _FOLDS
+    after, bias_only = np.zeros(len(probes)), not own.all()
+    for fold in range(_FOLDS):
+        after[folds == fold] = measured.log_odds(fit_weights(measured, fake, folds != fold, bias_only))[folds == fold]
+    return Proposal(
+        content=content,
+        real=sum(entry.label == "real" for entry in new),
+        fake=sum(entry.label == "fake" for entry in new),
+        before=_accuracy(before, fake, own),
+        after=_accuracy(after, fake, own),
+        weights=fit_weights(measured, fake, np.ones(len(fake), bool), bias_only),
+    )
+
+
+def fit_weights(measured: Measured, fake: metrics.Truth, rows: metrics.Truth, bias_only: bool) -> Weights:
+    """Logistic regression at even odds, by Newton's method, since the base install has no library for it.
+
+    Stand-ins come from elsewhere, so the vote would seem to tell them from the site's audio: they fit the bias alone,
+    and never upwards, which would add false alarms.
+    """
+    design = (np.column_stack([measured.evidence, measured.votes, np.ones(len(fake))]) * measured.shrink[:, None])[rows]
+    fake = fake[rows]
+    counts = np.bincount(fake, minlength=2)
+    shares = counts.min() / counts[fake.astype(int)]
+    pull = _PULL * [1e6, 1e6, 1] if bias_only else _PULL
+    default = np.array([DEFAULT_WEIGHTS.expert, DEFAULT_WEIGHTS.vote, DEFAULT_WEIGHTS.bias])
+    values = default.copy()
+    for _ in range(_NEWTON_STEPS):
+        believed = 0.5 + 0.5 * np.tanh(design @ values / 2)
+        gradient = design.T @ (shares * (believed - fake)) + pull * (values - default)
+        curvature = design.T @ (design * (shares * (believed * (1 - believed) + 0.02))[:, None]) + np.diag(pull)
+        values -= np.linalg.solve(curvature, gradient)
+    expert, vote, bias = values.round(3).tolist()
+    return Weights(expert=max(0, expert), vote=max(0, vote), bias=min(0, bias) if bias_only else bias)
+
+
+def _vote(index: ExemplarIndex | None, probe: _Probe) -> float:
+    return float(index.vote(probe.hearing.embeddings, without=probe.entry.group).mean()) if index else 0.0
+
+
+def _stand_ins(bank: ExemplarBank, content: Content, label: str) -> list[_Probe]:
+    index = bank.index(
+        [entry for entry in (*bank.site_entries, *bank.bundled_entries) if entry.label == label], content
+    )
+    return [
+        _Probe(entry, Hearing(np.full(3, one.evidence), np.array([one.embedding], np.float32), np.ones(3, bool)), True)
+        for entry in _sample(index.entries if index else [], _STAND_INS)
+        if (one := entry.encoding)
+    ]
+
+
+def _sample(items: Sequence[T], most: int) -> list[T]:
+    return [items[place] for place in np.random.default_rng(0).permutation(len(items))[:most]]
+
+
+def _accuracy(log_odds: Floats, fake: metrics.Truth, own: metrics.Truth) -> Accuracy:
+    right = (log_odds > 0) == fake
+    real_right, fake_right = (float(right[rows].mean()) if rows.any() else None for rows in (own & ~fake, own & fake))
+    losses = np.logaddexp(0, np.where(fake, -log_odds, log_odds)) / np.log(2)
+    return Accuracy(
+        real_right=real_right,
+        fake_right=fake_right,
+        eer=None if None in (real_right, fake_right) else metrics.equal_error_rate(fake, log_odds),
+        log_loss_bits=float(np.mean([losses[rows].mean() for rows in (fake, ~fake) if rows.any()])),
+    )

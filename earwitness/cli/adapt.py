@@ -1,0 +1,112 @@
+"""`earwitness adapt`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+from rich import box
+from rich.table import Table
+
+from earwitness import terminal
+from earwitness.adaptation import stores
+from earwitness.adaptation.examples import Example, read_examples
+from earwitness.adaptation.proposal import LEAST_GROUPS, Proposal, propose
+from earwitness.corpus.manifest import Recording
+from earwitness.stages import Stages
+from earwitness_core.errors import InputError
+from earwitness_core.results import ScanFailure
+from earwitness_core.settings import Settings
+from earwitness_core.vocabulary import CONTENTS
+from workers.bank.entries import MAX_ENTRIES
+
+
+class Outcome(BaseModel):
+    applied: list[Proposal]
+    rejected: list[Proposal]
+    """These did worse on held-out audio, so the old state stays."""
+    too_few: list[str]
+    failures: list[ScanFailure]
+
+
+@dataclass(frozen=True)
+class Target:
+    nats_url: str | None
+    settings: Settings
+
+
+async def adapt(recordings: Sequence[Recording], target: Target, as_json: bool) -> int:
+    _check_room(len(recordings))
+    stages = Stages(target.settings)
+    bank, half_weight_s = stages.bank, stages.experts.calibration.half_weight_s
+    async with stores.open_store(target.nats_url, target.settings) as store:
+        if target.nats_url:
+            bank.share([bank.prepare(entry) for entry in await store.entries()], await store.history())
+    results = read_examples(bank, recordings)
+    examples = _distinct([example for result in results if isinstance(result, list) for example in result])
+    _check_room(len(examples) + len(bank.site_entries))
+    failures = [result for result in results if isinstance(result, ScanFailure)]
+    outcome = Outcome(applied=[], rejected=[], too_few=[], failures=failures)
+    for content in CONTENTS:
+        own = [example for example in examples if example.entry.content == content]
+        if len({example.entry.group for example in own}) >= LEAST_GROUPS:
+            proposal = propose(bank, content, own, half_weight_s)
+            (outcome.applied if proposal.is_better else outcome.rejected).append(proposal)
+        elif own:
+            outcome.too_few.append(content)
+    if weights := {proposal.content: proposal.weights for proposal in outcome.applied}:
+        keeps_audio = target.settings.nats.audio_on_disk
+        entries = [
+            entry if keeps_audio else entry.model_copy(update={"pcm": b"", "playable": False})
+            for entry, _ in examples
+            if entry.content in weights
+        ]
+        async with stores.open_store(target.nats_url, target.settings) as store:
+            await stores.commit(store, entries, weights, bank.encoder)
+    if as_json:
+        print(outcome.model_dump_json())
+    else:
+        _show(outcome, None if target.nats_url else bank.folder.path)
+    return 2 if failures else 0 if outcome.applied else 3
+
+
+async def undo(target: Target) -> int:
+    async with stores.open_store(target.nats_url, target.settings) as store:
+        erased = await stores.undo(store)
+    if erased is None:
+        raise InputError("there is no adaptation to undo")
+    terminal.out.print(f"The last adaptation is undone, and its {erased} exemplars are erased.")
+    return 0
+
+
+def _check_room(count: int) -> None:
+    if count > MAX_ENTRIES:
+        raise InputError(f"the bank would hold {count:,} exemplars or more, and its limit is {MAX_ENTRIES:,}")
+
+
+def _distinct(examples: list[Example]) -> list[Example]:
+    by_audio: dict[str, Example] = {}
+    for example in examples:
+        if by_audio.setdefault(example.entry.audio_digest, example).entry.label != example.entry.label:
+            raise InputError("the same audio is labelled both real and fake")
+    return list(by_audio.values())
+
+
+def _show(outcome: Outcome, folder: Path | None) -> None:
+    for failure in outcome.failures:
+        terminal.show_error(f"{failure.source}: {failure.error}")
+    for proposal in (*outcome.applied, *outcome.rejected):
+        heading = f"{proposal.content}: {proposal.real} real and {proposal.fake} fake, held out"
+        table = Table(heading, "before", "after", box=box.SIMPLE_HEAD)
+        for name, label in (("real_right", "real, below 0.5"), ("fake_right", "fake, above 0.5"), ("eer", "EER")):
+            if getattr(proposal.before, name) is not None:
+                table.add_row(label, *(f"{getattr(side, name):.1%}" for side in (proposal.before, proposal.after)))
+        table.add_row("Cllr", *(f"{side.log_loss_bits:.3f}" for side in (proposal.before, proposal.after)))
+        terminal.out.print(table)
+    for proposal in outcome.rejected:
+        terminal.out.print(f"The {proposal.content} expert stays as it was, since adapting made it worse.")
+    for content in outcome.too_few:
+        terminal.out.print(f"The {content} expert stays as it was: it needs {LEAST_GROUPS} recordings or speakers.")
+    if outcome.applied:
+        place, option = (terminal.printable(str(folder)), "") if folder else ("NATS", " --nats URL")
+        terminal.out.print(f"Saved in {place}. To go back, run: earwitness adapt --undo{option}")

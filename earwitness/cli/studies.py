@@ -1,0 +1,82 @@
+"""`earwitness evaluate --composites` and `--adaptation`."""
+
+from collections.abc import Sequence
+from itertools import product
+
+from rich import box
+from rich.table import Table
+
+from earwitness import terminal
+from earwitness.adaptation.examples import read_examples
+from earwitness.corpus.composer import Composer, Condition
+from earwitness.corpus.manifest import Recording
+from earwitness.evaluation.adaptation import measure_adaptation
+from earwitness.evaluation.composites import MIXED, SYSTEMS, CompositeReport, build_report, examine
+from earwitness.parallel import ordered_map, usable_cores
+from earwitness.stages import Stages
+from earwitness_core.errors import InputError
+from earwitness_core.results import ScanFailure
+from earwitness_core.settings import Settings
+
+
+def composites(recordings: Sequence[Recording], count: int, seed: int, as_json: bool, settings: Settings) -> int:
+    composer, kit = Composer(recordings, seed), Stages(settings).toolkit
+    composer.check()
+    conditions: list[Condition] = [*MIXED, "splice"]
+    keys = list(product(conditions, range(count)))
+    with terminal.progress_bars() as progress:
+        outcomes = ordered_map(lambda key: examine(kit, composer.compose(*key)), keys, usable_cores())
+        report = build_report(list(progress.track(outcomes, len(keys), description="composites")), kit.separator.name)
+    if as_json:
+        print(report.model_dump_json())
+    else:
+        _show_composites(report)
+    return 0
+
+
+def adaptation(recordings: Sequence[Recording], as_json: bool, settings: Settings) -> int:
+    if len(contents := {row.domain for row in recordings}) > 1:
+        raise InputError(f"choose one of {', '.join(sorted(contents))} with --domain")
+    stages = Stages(settings)
+    results = read_examples(stages.bank, recordings)
+    report = measure_adaptation(stages, contents.pop(), [result for result in results if isinstance(result, list)])
+    failures = [result for result in results if isinstance(result, ScanFailure)]
+    for failure in failures:
+        terminal.show_error(f"{failure.source}: {failure.error}")
+    if as_json:
+        print(report.model_dump_json())
+    else:
+        table = Table(f"EER, {report.content}", *report.eer, box=box.SIMPLE_HEAD)
+        for system in next(iter(report.eer.values())):
+            table.add_row(system, *(f"{row[system]:.1%}" for row in report.eer.values()))
+        terminal.out.print(table)
+    return 2 if failures else 0
+
+
+def _show_composites(report: CompositeReport) -> None:
+    rows = report.conditions.values()
+    table = Table("macro-F1", *report.conditions, "mean", "planner's gain [95%]", box=box.SIMPLE_HEAD)
+    for system in SYSTEMS:
+        figures = [*(row.macro_f1[system] for row in rows), report.mean_macro_f1[system]]
+        gain = report.planner_gain.get(system)
+        versus = (
+            f"{100 * gain.value:+.1f} [{100 * gain.interval[0]:+.1f}, {100 * gain.interval[1]:+.1f}]" if gain else ""
+        )
+        table.add_row(system.replace("_", " "), *(f"{100 * figure:.1f}" for figure in figures), versus)
+    table.add_section()
+    table.add_row("event F1", *(f"{row.event_f1:.3f}" for row in rows))
+    table.add_row("segment F1", *(f"{row.segment_f1:.3f}" for row in rows))
+    table.add_row("median boundary error", *(_seconds(row.median_boundary_error_s) for row in rows))
+    terminal.out.print(table)
+    splices = report.splices
+    terminal.out.print(
+        f"splices: {splices.caught:.1%} caught, and {splices.real_splices_called_fake:.1%} of real-to-real ones called "
+        f"fake; without the search, {splices.caught_without_search:.1%} and "
+        f"{splices.real_splices_called_fake_without_search:.1%}; "
+        f"median boundary error {_seconds(splices.median_boundary_error_s)}"
+    )
+    terminal.out.print(f"{report.separator} improves the voice's SI-SDR by {report.voice_si_sdr_gain_db:.1f} dB")
+
+
+def _seconds(value: float | None) -> str:
+    return "none" if value is None else f"{value:.2f} s"

@@ -1,0 +1,159 @@
+"""Fits how the tools' networks are combined, and the any-fake rule, on development composites."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from earwitness import terminal
+from earwitness.corpus.composer import Composer, Condition, Part
+from earwitness.corpus.manifest import Recording
+from earwitness.evaluation import metrics, systems
+from earwitness.evaluation.composites import MIXED
+from earwitness.parallel import ordered_map, usable_cores
+from earwitness_core.settings import InvestigateSettings
+from earwitness_core.vocabulary import CONTENTS, Content
+from workers.calibration import network_name, saturation
+from workers.planner import is_overlapped, search_turns
+from workers.scene import SCENE_FILE
+from workers.scoring import Scorer
+from workers.tool_calibration import TOOLS_FILE, Fusion, ToolCalibration
+from workers.tools import FRAMES_FILE, NoSignalError, Toolbox, Toolkit
+
+_SCREENING_ALONE = Fusion(weights=[1, 0], bias=0)
+_RIDGE = 5.0
+_SEARCH_FALSE_ALARMS = 0.05
+"""The share of real-to-real splices that a search may make fake."""
+_NOTHING_HEARD = -20.0
+
+
+class Case(NamedTuple):
+    condition: Condition
+    parts: list[Part]
+    tools: Toolbox
+
+    @property
+    def is_fake(self) -> bool:
+        return any(part.fake for part in self.parts)
+
+
+def calibrate_tools(scorer: Scorer, folder: Path, dev: Sequence[Recording], count: int) -> None:
+    """`count` composites of each condition. Their windows stay in memory, so each is scored once."""
+    _write(folder, _unfitted(folder))
+    kit, composer = Toolkit(scorer, folder, InvestigateSettings()), Composer(dev)
+
+    def open_case(key: tuple[Condition, int]) -> Case:
+        composite = composer.compose(*key)
+        tools = kit.open(composite.audio)
+        systems.routed(tools, tools.components())
+        return Case(composite.condition, composite.parts, tools)
+
+    conditions: list[Condition] = [*MIXED, "splice"]
+    keys = list(product(conditions, range(count)))
+    with terminal.progress_bars() as progress:
+        cases = list(progress.track(ordered_map(open_case, keys, usable_cores()), len(keys), description="composites"))
+    fit_tools(kit, cases)
+    _write(folder, kit.calibration)
+
+
+def fit_tools(kit: Toolkit, cases: Sequence[Case]) -> None:
+    mixed, calibration = [case for case in cases if case.condition in MIXED], kit.calibration
+    _fit_experts(kit, mixed)
+    fake = np.array([case.is_fake for case in mixed])
+    single = _logistic(np.array([systems.mixture_features(case.tools) for case in mixed]), fake, np.ones(len(fake)))
+    single.bias -= _best_threshold(fake, np.array([single(systems.mixture_features(case.tools)) for case in mixed]))[1]
+    calibration.single_expert, calibration.always_separate_threshold = single, 0
+    separated = np.array([systems.always_separate(case.tools, calibration) for case in mixed])
+    calibration.always_separate_threshold = _best_threshold(fake, separated)[1]
+    _fit_rule(calibration, mixed)
+    _fit_search(calibration, [case for case in cases if case.condition == "splice" and not case.is_fake])
+
+
+def _fit_experts(kit: Toolkit, cases: Sequence[Case]) -> None:
+    """Unmixed speech keeps the screening evidence, since the false-alarm budget's bars were set on that."""
+    half_weight_s = kit.scorer.experts.calibration.half_weight_s
+    rows: dict[tuple[Content, bool], list[tuple[np.ndarray, bool, float]]] = defaultdict(list)
+    for case in cases:
+        scene = [part.component for part in case.parts]
+        for part in case.parts:
+            on_stem = is_overlapped(part.component, scene)
+            with suppress(NoSignalError):
+                features, duration_s = case.tools.features(part.component, on_stem)
+                rows[part.component.content, on_stem].append(
+                    (features, part.fake, saturation(duration_s, half_weight_s))
+                )
+    for (content, on_stem), members in rows.items():
+        if (on_stem or content != "speech") and len({fake for _, fake, _ in members}) == 2:
+            fusions = kit.calibration.separated if on_stem else kit.calibration.unmixed
+            fusions[content] = _logistic(*map(np.array, zip(*members, strict=True)))
+
+
+def _fit_rule(calibration: ToolCalibration, cases: Sequence[Case]) -> None:
+    fake, strongest, counts = np.array([case.is_fake for case in cases]), [], []
+    for case in cases:
+        systems.routed(case.tools, case.tools.components())
+        strongest.append(case.tools.strongest)
+        counts.append(max(1, len(case.tools.detections)))
+    slopes = (0.0, 0.25, 0.5, 0.75, 1.0)
+    fits = {slope: _best_threshold(fake, np.array(strongest) - slope * np.log(counts)) for slope in slopes}
+    calibration.per_component = max(fits, key=fits.__getitem__)
+    calibration.threshold = fits[calibration.per_component][1]
+
+
+def _fit_search(calibration: ToolCalibration, real_splices: Sequence[Case]) -> None:
+    """The least allowance at which searching adds few false alarms."""
+
+    def is_misled(tools: Toolbox) -> bool:
+        was_real = systems.routed(tools, tools.components()) <= 0
+        search_turns(tools)
+        return was_real and tools.is_fake
+
+    for search in np.arange(0, 4, 0.25).tolist():
+        calibration.search = search
+        if np.mean([is_misled(case.tools) for case in real_splices]) <= _SEARCH_FALSE_ALARMS:
+            break
+
+
+def _logistic(features: np.ndarray, fake: metrics.Truth, shrink: np.ndarray) -> Fusion:
+    """At even odds. No weight is negative: with few sources, such a weight fits their accidents."""
+    weights = np.where(fake, 0.5 / fake.mean(), 0.5 / (1 - fake.mean()))
+    design = np.column_stack([features, np.ones(len(fake))]) * shrink[:, None]
+
+    def loss(values: np.ndarray) -> float:
+        margins = design @ values * np.where(fake, 1, -1)
+        return float(-weights @ special.log_expit(margins) + _RIDGE * values[:-1] @ values[:-1])
+
+    bounds = [*[(0, None)] * features.shape[1], (None, None)]
+    *slopes, bias = optimize.minimize(loss, np.zeros(len(bounds)), bounds=bounds).x.round(4).tolist()
+    return Fusion(weights=slopes, bias=bias)
+
+
+def _best_threshold(fake: metrics.Truth, scores: np.ndarray) -> tuple[float, float]:
+    """The macro-F1 and its threshold, smoothed over neighbouring thresholds so that no lucky one wins."""
+    scores = scores.clip(_NOTHING_HEARD)
+    thresholds = np.quantile(scores, np.linspace(0.2, 0.8, 61))
+    smoothed = np.convolve([metrics.macro_f1(fake, scores > one) for one in thresholds], np.ones(9) / 9, "same")
+    return float(smoothed.max()), round(float(thresholds[smoothed.argmax()]), 3)
+
+
+def _unfitted(folder: Path) -> ToolCalibration:
+    return ToolCalibration(
+        scene_model=network_name(folder / SCENE_FILE),
+        frame_model=network_name(folder / FRAMES_FILE),
+        unmixed=dict.fromkeys(CONTENTS, _SCREENING_ALONE),
+        separated=dict.fromkeys(CONTENTS, Fusion(weights=[0, 0, 0, 0], bias=0)),
+        threshold=0,
+        per_component=0,
+        search=0,
+        single_expert=Fusion(weights=[0, 0, 0], bias=0),
+        always_separate_threshold=0,
+    )
+
+
+def _write(folder: Path, calibration: ToolCalibration) -> None:
+    (folder / TOOLS_FILE).write_text(calibration.model_dump_json(indent=1) + "\n")
