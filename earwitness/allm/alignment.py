@@ -31,11 +31,7 @@ def align(projector: Projector, scenes: Sequence[Annotated], steps: int) -> None
     projector.train()
     for step in range(steps):
         chosen = rng.integers(len(scenes), size=_BATCH)
-        clips = [doubted(scenes[number][0], rng) for number in chosen]
-        rows = [
-            (*projector_inputs(clip, np.asarray(clip.features)), words[number])
-            for clip, number in zip(clips, chosen, strict=True)
-        ]
+        rows = [(*_inputs(doubted(scenes[number][0], rng)), words[number]) for number in chosen]
         *inputs, shares, truth = (
             pad_sequence(list(column), batch_first=True).to(projector.mean.device) for column in zip(*rows, strict=True)
         )
@@ -45,6 +41,11 @@ def align(projector: Projector, scenes: Sequence[Annotated], steps: int) -> None
         optimiser.zero_grad()
         torch.autograd.backward((losses * shares.sqrt()).sum() / _BATCH)
         optimiser.step()
+
+
+def _inputs(clip: Clip) -> tuple[Tensor, Tensor, Tensor]:
+    assert clip.timeline
+    return projector_inputs(clip.timeline, np.asarray(clip.features))
 
 
 def _true_words(clip: Clip, parts: Sequence[Part]) -> Tensor:

@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 MASKED = -100
 _WARM_UP_SHARE, _DECAY_SHARE = 0.03, 0.6
-_ROW_TOKENS = 200
+_ROW_TOKENS = 170
 
 
 class Encoded(NamedTuple):

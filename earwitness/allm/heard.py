@@ -24,6 +24,7 @@ from workers.components import Component
 _SHARD = 100
 _NO_AUDIO = np.zeros(0, np.float32)
 _DOUBT_SHARE, _TELEPHONE_SHARE = 0.3, 0.1
+_MEAN_SLOWING = 0.4
 Row = dict[str, Any]
 
 
@@ -70,6 +71,15 @@ def doubted(clip: Clip, rng: Rng) -> Clip:
     first = 1 / (1 + np.exp(-np.where(rng.random(2) < _DOUBT_SHARE, blurred, odds)))
     presence = np.stack([first, 1 - first], -1) * pairs.sum(-1, keepdims=True)
     return replace(clip, timeline=replace(clip.timeline, presence=presence.reshape(-1, 4).astype(np.float32)))
+
+
+def slowed(clip: Clip, parts: Sequence[Part], rng: Rng) -> Annotated:
+    """The same scene with other times, so that the model learns to quote them and meets long investigations."""
+    assert clip.timeline
+    factor = 1 + rng.exponential(_MEAN_SLOWING)
+    timeline = replace(clip.timeline, ticks=tuple(int(tick * factor) for tick in clip.timeline.ticks))
+    spans = (Component(kind, start * factor, end * factor) for kind, start, end in (one.component for one in parts))
+    return replace(clip, timeline=timeline), [replace(one, component=at) for one, at in zip(parts, spans, strict=True)]
 
 
 def _kept(make: Callable[[int], Row], count: int, folder: Path) -> Iterator[Row]:

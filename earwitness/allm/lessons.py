@@ -13,6 +13,7 @@ from workers.allm.tooldf.turns import SEPARATOR, Call, Dialect, Result
 from workers.planner import needs_separation
 
 Annotated = tuple[Clip, Sequence[Part]]
+_FAILURE_SHARE = 0.03
 
 
 def trajectory(dialect: Dialect, clip: Clip, parts: Sequence[Part], rng: Rng) -> Dialogue:
@@ -29,6 +30,8 @@ def trajectory(dialect: Dialect, clip: Clip, parts: Sequence[Part], rng: Rng) ->
 
 
 def _true_result(part: Part, rng: Rng) -> Result:
+    if rng.random() < _FAILURE_SHARE:
+        return Result(part.component, error="there is no signal")
     sureness = rng.uniform(0.6, 1)
     return Result(part.component, "fake" if part.fake else "real", sureness if part.fake else 1 - sureness)
 

@@ -32,6 +32,8 @@ class Recipe(Section):
     """The other trajectories end after their first reply, which holds all that depends on the audio."""
     cue_share: Share = 0.0
     """The small model's lessons in ICLAD."""
+    exemplars: Annotated[int, Field(ge=12)] = 300
+    """How many recordings those lessons draw on."""
     projector_steps: NonNegativeInt = 0
     """Before the rest, the small model's projector learns alone to name what it hears."""
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import get_peft_model_state_dict
-from safetensors.torch import save_file
+from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors.torch import load_file, save_file
 
 from earwitness import terminal
 from earwitness.allm.alignment import align
 from earwitness.allm.cue_lessons import CueLessons
 from earwitness.allm.fit import fit
-from earwitness.allm.heard import doubted, heard_examples, heard_scenes
+from earwitness.allm.heard import doubted, heard_examples, heard_scenes, slowed
 from earwitness.allm.lessons import Annotated, Lessons
 from earwitness.allm.recipe import Recipe
 from earwitness.allm.scenes import Scenes
@@ -23,51 +23,71 @@ from earwitness.training.fit import training_device
 from earwitness_core.errors import InputError
 from earwitness_core.messages import digest
 from earwitness_core.settings import Settings
-from workers.allm.card import ADAPTER_FILE, CARD_FILE, PROJECTOR_FILE, Card
+from workers.allm.card import ADAPTER_FILE, CARD_FILE, PROJECTOR_FILE, Card, read_card
 from workers.allm.chat import Clip
 from workers.allm.local.network import Network, fastest_dtype
 from workers.allm.local.small import SmallNetwork
 from workers.allm.tooldf.compact import Compact
 
-_SCENES_PER_EXAMPLE, _LEAST_EXAMPLES = 5, 12
 
+def train(recordings: Sequence[Recording], out: Path, recipe: Recipe, settings: Settings, start: Path | None = None) -> Path:
+    """Work is kept under digests of what it depends on, so a changed corpus or recipe starts afresh.
 
-def train(recordings: Sequence[Recording], out: Path, recipe: Recipe, settings: Settings) -> Path:
-    """Work is kept under digests of what it depends on, so a changed corpus or recipe starts afresh."""
+    `start` is a trained model's folder, whose adapter is trained further.
+    """
     if not (training := [row for row in recordings if row.split == "train"]):
         raise InputError("no row has the split 'train'")
+    if start and (read_card(start).kind, read_card(start).base) != (recipe.kind, recipe.base):
+        raise InputError(f"{start} was not trained from {recipe.base}, as this recipe is")
     work = out / f"work-{digest([(row.path.name, row.label, row.domain) for row in training], recipe.encoder)[:8]}"
     work.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     network, lessons = (_small if recipe.kind == "small" else _omni)(training, recipe, settings, work)
     adapter = network.add_lora(recipe.lora_rank, recipe.lora_alpha)
+    if start:
+        _continue_from(start, network, adapter)
     if isinstance(network, SmallNetwork):
-        network.projector.detail.requires_grad_()
+        network.projector.gist.requires_grad_()
         network.projector.words.requires_grad_()
     with terminal.progress_bars() as progress:
         bar = progress.add_task("training", total=recipe.steps)
-        for done in fit(network, lessons.batch, recipe, work / f"checkpoint-{digest(recipe)[:8]}.pt"):
+        for done in fit(network, lessons.batch, recipe, work / f"checkpoint-{digest(recipe, start)[:8]}.pt"):
             progress.update(bar, completed=done)
     return publish(network, adapter, recipe, out / "model")
+
+
+def _continue_from(start: Path, network: Network, adapter: Any) -> None:
+    """The part of the projector that names what is heard stays as it was just taught."""
+    try:
+        set_peft_model_state_dict(adapter, load_file(start / ADAPTER_FILE))
+        if isinstance(network, SmallNetwork):
+            saved = load_file(start / PROJECTOR_FILE)
+            tokens = {name: values for name, values in saved.items() if name.startswith(("words", "gist"))}
+            network.projector.load_state_dict(tokens, strict=False)
+    except RuntimeError as error:
+        raise InputError(f"{start} has another LoRA rank or encoder than this recipe") from error
 
 
 def _small(training: list[Recording], recipe: Recipe, settings: Settings, work: Path) -> tuple[Network, Lessons]:
     device = training_device()
     network, toolkit = SmallNetwork(recipe.base, recipe.encoder).to(device), Stages(settings).toolkit
     network.cast_bases(fastest_dtype(device))
-    wanted = max(_LEAST_EXAMPLES, recipe.scenes // _SCENES_PER_EXAMPLE)
     with terminal.progress_bars() as progress:
         hearing = heard_scenes(
-            Scenes(training), recipe.scenes, lambda audio: toolkit.open(audio).content_frames, network.encoder, work
+            Scenes(training),
+            recipe.scenes,
+            lambda audio: toolkit.open(audio).content_frames,
+            network.encoder,
+            work / toolkit.calibration.scene_model,
         )
         scenes = list(progress.track(hearing, recipe.scenes, description="scenes"))
-        measuring = heard_examples(training, wanted, network.encoder, work)
-        examples = list(progress.track(measuring, wanted, description="exemplars"))
+        measuring = heard_examples(training, recipe.exemplars, network.encoder, work)
+        examples = list(progress.track(measuring, recipe.exemplars, description="exemplars"))
     align(network.projector, scenes, recipe.projector_steps)
 
     def scene(number: int, rng: Rng) -> Annotated:
         clip, parts = scenes[number]
-        return doubted(clip, rng), parts
+        return slowed(doubted(clip, rng), parts, rng)
 
     return network, Lessons(recipe, Compact(), scene, CueLessons(examples).draw)
 

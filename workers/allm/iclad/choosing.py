@@ -1,6 +1,7 @@
 """ICLAD for the small model, which chooses among measured cues instead of writing freely.
 
-It reads each cue's tally as `pitch 4/1`: four real neighbours and one fake are like the clip in that respect.
+It reads `pitch real` where more real neighbours than fake ones are like the clip in pitch, and `pitch real!` where the
+difference is large enough to separate them.
 """
 
 import re
@@ -67,12 +68,18 @@ def _question(case: Case, prompt: Prompt) -> list[Part]:
 
 
 def _tallies(case: Case) -> str:
-    return "Alike:" + "".join(f" {name} {found.real}/{found.fake}" for name, found in case.tallies.items()) + "\n"
+    leaning = (
+        f" {name} {label}{'!' * found.separates}"
+        for name, found in case.tallies.items()
+        for label in _LABELS
+        if found.lean(label) > 0
+    )
+    return f"Alike:{''.join(leaning)}\n"
 
 
 def _strongest(case: Case, label: Label) -> str:
-    name = max(case.tallies, key=lambda name: case.tallies[name].lean(label))
-    return name if case.tallies[name].lean(label) > 0 else _NONE
+    leaning = [name for name, found in case.tallies.items() if found.lean(label) > 0]
+    return max(leaning, key=lambda name: case.tallies[name].separates, default=_NONE)
 
 
 def _sides(case: Case) -> str:
@@ -93,8 +100,8 @@ def _read(reply: str, pattern: str) -> dict[str, str]:
 def _evidence(case: Case, chosen: dict[str, str], known: Label | None = None) -> Evidence:
     """Every sentence is a measurement. A cue is kept only if it does separate the neighbours, whatever was chosen."""
     for label in _LABELS:
-        if chosen[label] != _NONE and case.tallies[chosen[label]].lean(label) < 0:
-            raise OrchestratorError(f"the language model gave a cue for {label} that points the other way")
+        if chosen[label] != _NONE and case.tallies[chosen[label]].lean(label) <= 0:
+            raise OrchestratorError(f"the language model gave a cue for {label} that does not point that way")
     kept = [
         name
         for name, found in case.tallies.items()

@@ -47,10 +47,10 @@ class SmallNetwork(Network):
 
     def _hear(self, clip: Clip) -> Tensor:
         """Each stretch's tokens stand between its times, written as text, so that the model can quote them."""
-        inputs = projector_inputs(clip, self.encoder.features(clip))
-        tokens, _ = self.projector(*(values.to(self.projector.mean) for values in inputs))
-        tokens = tokens.to(self.decoder.dtype)
+        features, like = self.encoder.features(clip), self.projector.mean
         if clip.timeline is None:
-            return torch.mean(tokens, dim=1)
+            return self.projector.summarise(torch.from_numpy(features).to(like)).to(self.decoder.dtype)
+        tokens, _ = self.projector(*(values.to(like) for values in projector_inputs(clip.timeline, features)))
         first, *ends = (self.read(clock(tick)) for tick in clip.timeline.ticks)
-        return torch.cat([first, *(piece for stretch in zip(tokens, ends, strict=True) for piece in stretch)])
+        stretches = zip(tokens.to(self.decoder.dtype), ends, strict=True)
+        return torch.cat([first, *(piece for stretch in stretches for piece in stretch)])

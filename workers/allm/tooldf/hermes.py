@@ -88,7 +88,8 @@ class Hermes:
 
     def write_ending(self, results: Sequence[Result]) -> str:
         found = " ".join(
-            f"The {result.call.content} at {_span(result.call)} scored {_realness(result)}, so {result.prediction}."
+            f"The {result.call.content} at {_span(result.call)} "
+            + ("could not be scored." if result.error else f"scored {_realness(result)}, so {result.prediction}.")
             for result in results
             if result.call != SEPARATOR
         )
