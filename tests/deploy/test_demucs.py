@@ -17,8 +17,8 @@ TINY = {"channels": 8, "depth": 3, "t_layers": 1, "t_heads": 2, "nfft": 256, "se
 def settings_for(folder, sources=("drums", "bass", "other", "vocals")):
     torch.manual_seed(0)
     options = TINY | {"sources": list(sources)}
-    # Random biases would drown the audio in tones, which the gate refuses.
-    state = {name: value * ("bias" not in name) for name, value in HTDemucs(**options).state_dict().items()}
+    state = HTDemucs(**options).state_dict()
+    state["tdecoder.2.conv_tr.weight"] *= 300  # untrained stems are so quiet that they count as silence
     package = {"klass": HTDemucs, "args": (), "kwargs": options, "state": state}
     torch.save(package, folder / "weights.th")
     (folder / "tiny.yaml").write_text("models: [weights]")

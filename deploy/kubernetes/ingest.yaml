@@ -1,0 +1,37 @@
+# One replica, since each would read the same feeds and folders. For calls alone, run as many as you like.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: ingest}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app: ingest}
+  template:
+    metadata:
+      labels: {app: ingest}
+    spec:
+      containers:
+        - name: earwitness
+          image: earwitness
+          args: [ingest, --http, "0.0.0.0:8080"]
+          envFrom:
+            - secretRef: {name: ingest}
+          resources:
+            requests: {cpu: 500m, memory: 256Mi}
+            limits: {memory: 2Gi}
+          readinessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 3
+          # /healthz fails while NATS is away, and a restart would drop the calls.
+          livenessProbe:
+            tcpSocket: {port: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: ingest
+  labels: {app: ingest}
+spec:
+  selector: {app: ingest}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
