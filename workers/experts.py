@@ -1,6 +1,5 @@
 """The screening network: one encoder, a content head and four experts."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import ScreenSettings
 from earwitness_core.vocabulary import BANDS, CONTENTS, VOICES, Device
-from workers.calibration import BUNDLED_MODEL_DIR, Calibration, load_calibration
+from workers.calibration import BUNDLED_MODEL_DIR, Calibration, load_calibration, network_name
 from workers.onnx_session import open_session
 
 NETWORK_FILE = "screen.onnx"
@@ -44,7 +43,7 @@ class Network:
     def __init__(self, model_dir: Path, threads: int, device: Device = "cpu", batch_size: int = 16) -> None:
         path = model_dir / NETWORK_FILE
         self.forward = _on_gpu(path, threads, batch_size) if device == "cuda" else _on_cpu(path, threads)
-        self.name = f"screen-{hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+        self.name = network_name(path)
 
     def run(self, clips: Samples) -> Outputs:
         return Outputs(*self.forward(clips))
