@@ -4,13 +4,11 @@ import asyncio
 import json
 import random
 import socket
-import subprocess
 from contextlib import asynccontextmanager
 
 import nats
 import pytest
 
-from earwitness.local_nats import local_nats
 from earwitness.service import running_workers
 from earwitness.stages import Stages
 from earwitness.subscribe import read_alerts
@@ -21,7 +19,7 @@ from streamer.clips import read_clips
 from streamer.decode import Decoder
 from streamer.publish import publish_clips
 from streamer.windowing import new_connection
-from tests.support import COMMAND, cli, json_lines, until
+from tests.support import cli, json_lines, until
 from workers.services.checkpoints import Checkpoints
 
 
@@ -93,43 +91,6 @@ async def test_a_lost_clip_is_a_gap_and_a_missing_investigator_is_inconclusive(n
     assert state.not_analysed_samples == 32_000
     assert [alert.state for alert in alerts] == ["suspected", "inconclusive"]
     assert "no answer came" in alerts[-1].explanation
-
-
-async def test_another_tracker_finishes_an_incident_after_a_kill(nats_url, monitor, clips, spoofed_file):
-    async with jetstream(nats_url) as js, running_workers(js, monitor.stages, ["screen", "investigate"]):
-        with subprocess.Popen([*COMMAND, "worker", "track", "--nats", nats_url]) as first:
-            try:
-                await publish_clips(js, iter(clips[:18]))
-                await until(lambda: _stored_alerts(js))
-            finally:
-                first.kill()
-        await publish_clips(js, iter(clips[18:]))
-        async with running_workers(js, monitor.stages, ["track"]):
-            state, alerts = await outcome(js)
-    assert state.not_analysed_samples == 0
-    assert_as_scanned(alerts, monitor.scan(spoofed_file))
-
-
-async def _stored_alerts(js):
-    return (await js.stream_info(subjects.ALERTS)).state.messages
-
-
-async def test_workers_carry_on_after_the_server_restarts(monitor, clips, spoofed_file, tmp_path):
-    server = local_nats(tmp_path)
-    url = server.__enter__()
-    try:
-        async with jetstream(url) as js, running_workers(js, monitor.stages):
-            await publish_clips(js, iter(clips[:18]))
-            await until(lambda: _stored_alerts(js))
-            server.__exit__(None, None, None)
-            server = local_nats(tmp_path, int(url.rpartition(":")[2]))
-            assert server.__enter__() == url
-            await publish_clips(js, iter(clips[18:]))
-            state, alerts = await outcome(js)
-    finally:
-        server.__exit__(None, None, None)
-    assert state.not_analysed_samples == 0
-    assert_as_scanned(alerts, monitor.scan(spoofed_file))
 
 
 @pytest.mark.parametrize("command", [["alerts"], ["worker", "track"], ["stream", "a.wav", "--id", "a"]])

@@ -116,12 +116,9 @@ def _show_trial(trial: Trial) -> None:
     outcome = "sustained" if trial.sustained else "NOT sustained"
     say(f"{trial.streams} streams for {trial.duration_s} s, in {trial.calls} calls: {outcome}")
     say(f"Last sample to score, ms: {listed(trial.latency_ms)}")
-    say(
-        f"Audio: {trial.audio_s:.0f} s, {trial.not_analysed_s:.0f} s skipped, {trial.unaccounted_s:.0f} s unaccounted for"
-    )
-    say(
-        f"Investigations: {trial.investigations}, {trial.missed_investigations} missed; ms: {listed(trial.investigation_ms)}"
-    )
+    say(f"Seconds of audio: {trial.audio_s:.0f}, {trial.not_analysed_s:.0f} skipped, {trial.unaccounted_s:.0f} unknown")
+    say(f"Investigations: {trial.investigations}, and {trial.missed_investigations} missed")
+    say(f"Escalation to answer, ms: {listed(trial.investigation_ms)}")
     say(
         "Confirmed: "
         + ", ".join(f"{found} of {total} {kind} calls" for kind, (found, total) in trial.confirmed.items())

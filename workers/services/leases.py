@@ -1,6 +1,7 @@
 """Shares the partitions among the track workers that are alive."""
 
 import math
+import time
 import uuid
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ from nats.js import JetStreamContext
 from nats.js.errors import KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
-from earwitness_core.bus import leader_entries
+from earwitness_core.bus import LEASE_S, leader_entries
 from earwitness_core.subjects import LEASES, PARTITIONS
 
 
@@ -19,9 +20,15 @@ class Leases:
         self._js, self._bucket, self._owner = js, bucket, uuid.uuid4().hex
         self.held: dict[int, int] = {}
         """The key's revision, by partition."""
+        self._good_until = 0.0
+
+    def holds(self, partition: int) -> bool:
+        """False as soon as another worker could have it, as after this one was frozen or cut off."""
+        return partition in self.held and time.monotonic() < self._good_until
 
     async def renew(self) -> set[int]:
         """Keeps and takes leases up to a fair share. Returns the partitions above that share, to be released."""
+        began = time.monotonic()
         await self._bucket.put(f"worker.{self._owner}", b"alive")
         entries = {entry.key: entry for entry in await leader_entries(self._js, LEASES) if entry.value}
         share = math.ceil(PARTITIONS / max(1, sum(key.startswith("worker.") for key in entries)))
@@ -35,7 +42,7 @@ class Leases:
             if len(held) < share and f"partition.{partition}" not in entries:
                 with suppress(KeyWrongLastSequenceError):
                     held[partition] = await self._bucket.create(f"partition.{partition}", owner)
-        self.held = held
+        self.held, self._good_until = held, began + LEASE_S
         return set(list(held)[share:])
 
     async def release(self, partition: int) -> None:

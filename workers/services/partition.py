@@ -11,7 +11,7 @@ from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 
 from earwitness_core import subjects
-from earwitness_core.bus import publish_once
+from earwitness_core.bus import pause, publish_once
 from earwitness_core.errors import MessageError
 from earwitness_core.messages import Clip, Escalation, Investigation, Score
 from earwitness_core.results import Alert, StreamEvent
@@ -21,6 +21,7 @@ from workers.services.checkpoints import Checkpoint, Checkpoints
 from workers.services.events import event_id
 from workers.services.followed_leg import FollowedLeg
 from workers.services.inbox import age_s, decode_or_discard, discard, hand_back, keep_running, open_inbox
+from workers.services.leases import Leases
 from workers.services.presence import Presence
 from workers.track import LegState
 
@@ -49,14 +50,17 @@ class _Partition:
         self._js, self._store, self._follow, self._presence = js, store, follow, presence
         self._legs: dict[str, FollowedLeg] = {}
 
-    async def run(self, number: int, stop: asyncio.Event) -> None:
+    async def run(self, number: int, leases: Leases, stop: asyncio.Event) -> None:
         for checkpoint, revision in await self._store.take_over(number):
             self._legs[checkpoint.state.leg.key] = self._follow(checkpoint, revision)
         messages: list[Msg] = []
         try:
             async with open_inbox(self._js, subjects.TRACKING, subjects.tracking(number), f"track-{number}") as inbox:
                 while not stop.is_set():
-                    await self._step(messages := await inbox.take(_BATCH, wait_s=1))
+                    messages = await inbox.take(_BATCH, wait_s=1)
+                    if not leases.holds(number):
+                        return
+                    await self._step(messages)
                 await self._commit_all([leg for leg in self._legs.values() if leg.applied])
         except _PoisonError as poison:
             for message in poison.messages:
@@ -182,6 +186,7 @@ async def _unscored_clips(js: JetStreamContext, state: LegState) -> tuple[bool, 
 async def follow_partition(
     js: JetStreamContext,
     number: int,
+    leases: Leases,
     calibration: Calibration,
     settings: TrackSettings,
     presence: Presence,
@@ -191,6 +196,9 @@ async def follow_partition(
         return FollowedLeg(checkpoint, revision, calibration, settings)
 
     async def work() -> None:
-        await _Partition(js, await Checkpoints.open(js), follow, presence).run(number, stop)
+        if leases.holds(number):
+            await _Partition(js, await Checkpoints.open(js), follow, presence).run(number, leases, stop)
+        else:
+            await pause(stop, 0.5)
 
     await keep_running("track", work, stop)

@@ -37,7 +37,7 @@ async def run_track(
             await leases.release(partition)
         for partition in wanted - running.keys():
             done = asyncio.Event()
-            follow = follow_partition(js, partition, calibration, settings, presence, done)
+            follow = follow_partition(js, partition, leases, calibration, settings, presence, done)
             running[partition] = (group.create_task(follow, name=f"track-{partition}"), done)
         await pause(stop, LEASE_S / 3)
 
