@@ -101,8 +101,8 @@ def _start_parts(running: Deployment, load: Load, settings: Settings) -> list[in
     ports = [free_port() for _ in range(1 if is_whole else max(1, cores // 4))]
     for port in ports:
         ingest = {"audiosocket": {"listen": port}, "max_connections": 2 * load.streams + 100}
-        arguments = ["serve", "--http", "127.0.0.1:0", *([] if is_whole else ["--no-workers"])]
-        running.start("serve" if is_whole else "ingest", arguments, config | {"ingest": ingest})
+        command = "serve" if is_whole else "ingest"
+        running.start(command, [command, "--http", "127.0.0.1:0"], config | {"ingest": ingest})
     if load.layout == "baseline":
         copies = min(2, cores)  # each holds 1.3 GB of weights
         for _ in range(copies):

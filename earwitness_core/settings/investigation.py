@@ -36,7 +36,7 @@ class InvestigateSettings(Section):
     demucs_dir: Path | None = None
     device: Device = "cpu"
     max_lag_s: Seconds = 15
-    """An escalation that has waited this long is skipped if as much work again waits behind it."""
+    """An escalation that has waited this long goes to the planner, or is skipped if as much work waits behind it."""
 
 
 class BankSettings(Section):

@@ -26,6 +26,7 @@ log = structlog.get_logger()
 SKIPPED_FAILURE = "the workers were overloaded, and skipped it"
 GIVEN_UP_FAILURE = "every worker that took it stopped before it had an answer"
 
+_HURRY = "the investigations were behind"
 _BY_URGENCY = ("suspicious", "survey", "out_of_distribution")
 _MAX_ATTEMPTS = 4
 _LONGEST_EXCERPT_SAMPLES = 2 * MAX_AGE_S * SAMPLE_RATE
@@ -37,7 +38,7 @@ class _InvestigateWorker:
     ) -> None:
         self._js, self._investigator, self._settings, self._presence = js, investigator, settings, presence
         self._usual_s = 0.0
-        """How long an investigation has taken of late."""
+        """How long an investigation by the planner has taken of late."""
 
     async def run(self, stop: asyncio.Event) -> None:
         store = await EvidenceStore.open(self._js, self._settings.nats, apply_limits=True)
@@ -85,22 +86,24 @@ class _InvestigateWorker:
 
     async def _examine(self, escalation: Escalation, message: Msg) -> Examined:
         began = self._presence.busy_since = time.monotonic()
+        hurry = _HURRY if age_s(message) > self._settings.investigate.max_lag_s else ""
         try:
             clips = await _fetch_clips(self._js, escalation)
-            work = asyncio.ensure_future(asyncio.to_thread(self._investigate, escalation, clips))
+            work = asyncio.ensure_future(asyncio.to_thread(self._investigate, escalation, clips, hurry))
             while not (await asyncio.wait([work], timeout=ACK_WAIT_S / 3))[0]:
                 await message.in_progress()
         finally:
             self._presence.busy_since = None
         took_s = time.monotonic() - began
         self._presence.latency.observe(took_s)
-        self._usual_s += (took_s - self._usual_s) / min(self._presence.latency.count, 8)
+        if hurry or self._settings.investigate.orchestrator == "planner":
+            self._usual_s += (took_s - self._usual_s) / min(self._presence.latency.count, 8)
         return work.result()
 
-    def _investigate(self, escalation: Escalation, clips: list[Clip]) -> Examined:
+    def _investigate(self, escalation: Escalation, clips: list[Clip], hurry: str) -> Examined:
         began = time.thread_time()
         try:
-            return self._investigator.investigate(escalation, clips)
+            return self._investigator.investigate(escalation, clips, hurry)
         except Exception as error:  # raised again, it would stop every worker that is given this escalation
             log.error("an investigation failed", stream=escalation.leg.stream_id, cause=repr(error))
             return Examined(_failure(escalation, f"the worker met an error ({type(error).__name__})"), {})
