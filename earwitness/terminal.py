@@ -114,11 +114,23 @@ def format_result(result: ScanResult, timeline: Timeline | None = None) -> Text:
                 f"  {clock(finding.start_s)} to {clock(finding.end_s)}  channel {finding.channel}  {finding.content}  "
             )
             lines.append(Text.assemble(where, (f"{finding.verdict} {finding.score:.2f}", _STYLES[finding.verdict])))
-    return Text("\n").join([*lines, Text(f"  {printable(result.explanation)}")])
+    return Text("\n").join([*lines, Text(f"  {printable(result.explanation)}"), *_model_words(result)])
+
+
+def _model_words(item: Alert | ScanResult) -> list[Text]:
+    """Set apart, since they are not measurements."""
+    lines = []
+    if item.trajectory:
+        lines.append("The language model's plan and calls, timed from the start of the audio that it examined:")
+        lines += [f"  {line}" for line in item.trajectory.splitlines() if line.strip()]
+    if opinion := item.opinion:
+        words = [f"Opinion of {opinion.model}, not a measurement: {opinion.label}.", opinion.reconciliation]
+        lines.append(" ".join([*filter(None, words), f"(It moved the log odds by {opinion.log_odds:+.2f}.)"]))
+    return [Text(f"  {printable(line)}", "dim") for line in lines]
 
 
 def format_alert(alert: Alert) -> Text:
-    return Text.assemble(
+    headline = Text.assemble(
         (f"{alert.issued_at.astimezone():%H:%M:%S} ", "dim"),
         (f"{alert.state:<12}", _STYLES[alert.verdict]),
         printable(
@@ -126,8 +138,9 @@ def format_alert(alert: Alert) -> Text:
             f"{clock(alert.start_s)} to {clock(alert.end_s)}  score {alert.score:.2f}"
         ),
         (printable(f"  incident {alert.incident_id[:8]} #{alert.revision}"), "dim"),
-        "" if alert.state == "suspected" else f"\n  {printable(alert.explanation)}",
     )
+    account = [] if alert.state == "suspected" else [Text(f"  {printable(alert.explanation)}"), *_model_words(alert)]
+    return Text("\n").join([headline, *account])
 
 
 def emit(item: Alert | ScanResult, as_json: bool, timeline: Timeline | None = None) -> None:

@@ -11,13 +11,14 @@ from earwitness.service import on_termination, running_workers
 from earwitness.stages import Stages
 from earwitness_core.bus import DEFAULT_URL, connect, without_credentials
 from earwitness_core.settings import Settings
+from workers.services.presence import ROLES
 
 log = structlog.get_logger()
 
 _USUAL_NATS_PORT = 4222
 
 
-async def serve(url: str | None, address: str, settings: Settings) -> None:
+async def serve(url: str | None, address: str, with_workers: bool, settings: Settings) -> None:
     from streamer.ingest import running_ingest
 
     (host, port), stages, stop = parse_address(address, settings.console), Stages(settings), asyncio.Event()
@@ -26,7 +27,7 @@ async def serve(url: str | None, address: str, settings: Settings) -> None:
     with nullcontext(url) if url else local_nats(store, _USUAL_NATS_PORT) as nats_url:
         async with (
             connect(nats_url) as client,
-            running_workers(client.jetstream(), stages),
+            running_workers(client.jetstream(), stages, ROLES if with_workers else ()),
             running_ingest(client, settings, host) as ingest,
             running_console(client, stages, host, port, ingest) as http_url,
         ):

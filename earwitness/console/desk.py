@@ -23,6 +23,7 @@ from earwitness_core.evidence import EvidenceStore
 from earwitness_core.results import Alert
 from earwitness_core.settings import Settings
 from workers.bank.entries import Entry
+from workers.calibration import load_calibration
 from workers.services.bank import SharedBank
 from workers.services.presence import Presence
 
@@ -52,13 +53,13 @@ class Desk:
     def __init__(self, client: Client, settings: Settings, stores: Stores) -> None:
         self.client, self.settings, self.stores = client, settings, stores
         self.history, self.vitals = History(), Vitals(settings.console)
-        self.wall = Wall(self.history, self.vitals, settings.console)
+        self.wall = Wall(self.history, self.vitals, load_calibration(settings.screen.model_dir), settings.console)
         self.workers: list[Presence] | None = None
         """None until the first roll call."""
         self.loaded = asyncio.Event()
         """Set while the history holds all that NATS does."""
         self.failure = ""
-        """Why following NATS last failed, until it works again."""
+        """Why NATS last failed to answer, until it does again."""
         self.news = asyncio.Event()
         """Set when open pages should not wait for their next regular update."""
         self._reviewing, self._muting = asyncio.Lock(), asyncio.Lock()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from earwitness.console import names
 from earwitness.console.desk import Desk, Stores
-from earwitness.console.mirror import OutOfStepError, mirror
+from earwitness.console.mirror import Mirror
 from earwitness.console.mutes import MuteRule
 from earwitness.console.reviews import Review, alert_retention_s
 from earwitness.console.webhook import Webhook
@@ -22,6 +22,7 @@ from earwitness_core.errors import describe_invalid
 from earwitness_core.messages import Score
 from earwitness_core.results import Alert, StreamEvent
 from workers.services.checkpoints import Checkpoints
+from workers.services.inbox import keep_running
 from workers.services.presence import live_workers
 
 log = structlog.get_logger()
@@ -55,16 +56,13 @@ class Feed:
                     await subscription.unsubscribe()
 
     async def run(self) -> None:
-        """After any break, everything is read again: it may have been erased or replaced meanwhile."""
+        """After a break in the connection, everything is read again: it may have been erased or replaced meanwhile."""
         desk = self._desk
         while True:
             try:
                 await self._follow()
             except* TRANSIENT as failures:
-                cause = describe(failures.exceptions[0])
-                if cause != desk.failure and desk.client.is_connected:
-                    log.warning("the console lost track of NATS; reading it again", cause=cause)
-                desk.failure, desk.workers = cause, None
+                desk.failure, desk.workers = describe(failures.exceptions[0]), None
             desk.loaded.clear()
             await asyncio.sleep(1)
             while not desk.client.is_connected:
@@ -76,49 +74,59 @@ class Feed:
             desk.stores = await Stores.open(desk.client, desk.settings)
             desk.history.forget()
             desk.history.rules.clear()
-            desk.failure = ""
             desk.announce()
         async with asyncio.TaskGroup() as group:
 
-            async def catch_up(stream: str, handle: Callable[[Msg], None]) -> None:
-                done = asyncio.Event()
-                group.create_task(mirror(self._js, stream, handle, done), name=f"console-{stream}")
-                await done.wait()
+            def keep(name: str, work: Callable[[], Awaitable[None]]) -> None:
+                """A server that is only slow to answer costs no new reading of the history."""
+                group.create_task(keep_running(name, work, asyncio.Event()), name=name)
 
-            group.create_task(self._keep_house(reconnects), name="console-housekeeping")
-            group.create_task(self._follow_rules(), name="console-rules")
+            async def catch_up(stream: str, handle: Callable[[Msg], None]) -> None:
+                mirror = Mirror(self._js, stream, handle)
+                keep(f"console-{stream}", mirror.run)
+                await mirror.caught_up.wait()
+
+            group.create_task(self._watch_connection(reconnects), name="console-connection")
+            keep("console-roll-call", self._call_roll)
+            keep("console-expiry", self._expire)
+            keep("console-rules", self._follow_rules)
             await catch_up(desk.stores.mutes.stream, self._on_rule)
             await desk.apply_rules()
             await self._restore_wall()
             if hook := desk.settings.console.webhook:
-                webhook = Webhook(hook, desk.history, desk.vitals, desk.loaded)
-                group.create_task(webhook.run(self._js), name="webhook")
+                keep("webhook", Webhook(self._js, hook, desk.history, desk.vitals, desk.loaded).run)
             await catch_up(desk.stores.reviews.stream, self._on_review)
             await catch_up(subjects.ALERTS, self._on_stored_alert)
             desk.loaded.set()
             desk.announce()
 
-    async def _keep_house(self, reconnects: int) -> None:
-        desk, expired_at = self._desk, 0.0
-        while desk.client.is_connected and desk.client.stats["reconnects"] == reconnects:
-            now = time.time()
-            desk.workers = await live_workers(self._js)
-            desk.wall.prune(now)
-            if not desk.loaded.is_set():
-                desk.announce()
-            if now - expired_at > _EXPIRY_S:
-                if retention_s := await alert_retention_s(self._js):
-                    desk.history.expire(now - retention_s)
-                desk.wall.refresh()
-                expired_at = now
-            await asyncio.sleep(_ROLL_CALL_S)
-        raise OutOfStepError("the connection was lost")
+    async def _watch_connection(self, reconnects: int) -> None:
+        client = self._desk.client
+        while client.is_connected and client.stats["reconnects"] == reconnects:
+            await asyncio.sleep(1)
+        raise ConnectionError("the connection was lost")
+
+    async def _call_roll(self) -> None:
+        desk = self._desk
+        try:
+            desk.workers, desk.failure = await live_workers(self._js), ""
+        except TRANSIENT as error:
+            desk.workers, desk.failure = None, describe(error)
+        desk.wall.prune(time.time())
+        if not desk.loaded.is_set():
+            desk.announce()
+        await asyncio.sleep(_ROLL_CALL_S)
+
+    async def _expire(self) -> None:
+        if retention_s := await alert_retention_s(self._js):
+            self._desk.history.expire(time.time() - retention_s)
+        self._desk.wall.refresh()
+        await asyncio.sleep(_EXPIRY_S)
 
     async def _follow_rules(self) -> None:
-        """For those that other consoles set. It can take seconds, so the roll call does not wait for it."""
-        while True:
-            await asyncio.sleep(1)
-            await self._desk.apply_rules()
+        """For those that other consoles set."""
+        await asyncio.sleep(1)
+        await self._desk.apply_rules()
 
     async def _restore_wall(self) -> None:
         store, wall = await Checkpoints.open(self._js), self._desk.wall

@@ -1,12 +1,14 @@
 """What the wall knows of one leg: its last scores, and whether it is being heard."""
 
+from collections import deque
 from typing import Literal
 
 from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, seconds
-from earwitness_core.messages import Leg, Score
+from earwitness_core.messages import STALLED_NOTE, Leg, Score
 from earwitness_core.results import StreamEvent
 from earwitness_core.vocabulary import Content
-from workers.calibration import probability
+from workers.calibration import Calibration
+from workers.evidence import SHORTEST_STRETCH_S
 from workers.services.events import ABANDONED_NOTE
 
 Status = Literal["stalled", "skipping", "dead_air", "lagging", "live", "ended"]
@@ -15,25 +17,28 @@ Status = Literal["stalled", "skipping", "dead_air", "lagging", "live", "ended"]
 MARKS = 60
 _LEVELS, _AWAITED, _LOST = b"0123456789", b" ", b"?"
 _OTHER_MARKS = {"no_signal": b".", "mirror": b"=", "gap": _LOST}
+_EVEN_ODDS_LEVEL = 4
 _SKIPPING_FOR_S = 30
 _CLOCK_ERROR = 0.001
 """A source's clock may run this much slower than ours, which over days must not add up to lag."""
 
 
 class LegView:
-    def __init__(self, leg: Leg, now: float) -> None:
-        self.leg, self.heard_at = leg, now
+    def __init__(self, leg: Leg, calibration: Calibration, now: float) -> None:
+        self.leg, self.heard_at, self._calibration = leg, now, calibration
+        self._evidence: deque[float] = deque(maxlen=round(SHORTEST_STRETCH_S))
+        """A mark scores these together, as the tracker would: single seconds of real speech swing widely."""
         self.content: Content | None = None
         self.note = ""
         self.is_mirror = self.has_ended = self.has_stalled = self.is_dead_air = False
         self.not_analysed_s = self._gaps_s = self._lost_at = self._lag_s = 0.0
-        self._began_at, self._end_sample = leg.started_at.timestamp(), 0
+        self._began_at, self.end_sample = leg.started_at.timestamp(), 0
         self._marks = bytearray(_AWAITED * MARKS)
-        """One for each second up to `_end_sample`: 0 to 9 from real to synthetic, or one of the others."""
+        """One for each second up to `end_sample`: 0 to 9 from real to synthetic, or one of the others."""
 
     def add(self, score: Score, now: float) -> None:
-        if score.end_sample > self._end_sample:
-            self.heard_at, self.has_stalled, self.is_mirror = now, False, score.kind == "mirror"
+        if score.end_sample > self.end_sample:
+            self.heard_at, self.has_stalled, self.is_mirror = now, score.note == STALLED_NOTE, score.kind == "mirror"
         if score.reading:
             self.add_reading(score.start_sample, score.end_sample, score.reading.content, score.reading.evidence, now)
             self.is_dead_air = False
@@ -47,9 +52,11 @@ class LegView:
                 self.note, self._lost_at = score.note, now
 
     def add_reading(self, start_sample: int, end_sample: int, content: Content, evidence: float, now: float) -> None:
-        if end_sample >= self._end_sample:
+        if end_sample >= self.end_sample:
             self.content = content
-        level = min(9, int(10 * probability(evidence / 2)))
+        self._evidence.append(evidence)
+        log_odds = self._calibration.log_odds(sum(self._evidence) / SHORTEST_STRETCH_S, SHORTEST_STRETCH_S)
+        level = min(9, max(0, round(log_odds) + _EVEN_ODDS_LEVEL))
         self._mark(start_sample, end_sample, _LEVELS[level : level + 1], now)
 
     def add_event(self, event: StreamEvent, now: float) -> None:
@@ -59,27 +66,29 @@ class LegView:
             self._mark(start_sample, end_sample, _LOST, now)
             self.note, self._lost_at = event.note, now
         elif event.event == "stall" or event.note == ABANDONED_NOTE:  # a source that died must not fade from the wall
-            if end_sample >= self._end_sample:
+            if end_sample >= self.end_sample:
                 self.has_stalled, self.note = True, event.note
+        elif event.event == "not_investigated":
+            self.note, self._lost_at = f"a suspicion was not investigated: {event.note}", now
         elif event.event == "end":
             self.has_ended = True
         elif event.event == "dead_air" and self._marks.rstrip(_AWAITED).endswith(_OTHER_MARKS["no_signal"]):
             self.is_dead_air, self.note = True, event.note
 
     def reach(self, end_sample: int, now: float) -> None:
-        if end_sample <= self._end_sample:
+        if end_sample <= self.end_sample:
             return
-        shift = min(MARKS, _clips(end_sample) - _clips(self._end_sample))
+        shift = min(MARKS, _clips(end_sample) - _clips(self.end_sample))
         self._marks = self._marks[shift:] + _AWAITED * shift
         on_time_if_began_at = now - seconds(end_sample)
-        allowance_s = _CLOCK_ERROR * seconds(end_sample - self._end_sample)
+        allowance_s = _CLOCK_ERROR * seconds(end_sample - self.end_sample)
         self._began_at = min(self._began_at + allowance_s, on_time_if_began_at)
-        self._end_sample, self._lag_s = end_sample, on_time_if_began_at - self._began_at
+        self.end_sample, self._lag_s = end_sample, on_time_if_began_at - self._began_at
 
     def _mark(self, start_sample: int, end_sample: int, mark: bytes, now: float) -> bool:
         """Scores come in any order. Returns whether the span already had this mark."""
         self.reach(end_sample, now)
-        offset = MARKS - _clips(self._end_sample)
+        offset = MARKS - _clips(self.end_sample)
         start, end = max(0, start_sample // CLIP_SAMPLES + offset), max(0, _clips(end_sample) + offset)
         repeated = self._marks[start:end] == mark * (end - start)
         self._marks[start:end] = mark * (end - start)
@@ -87,11 +96,11 @@ class LegView:
 
     @property
     def position_s(self) -> float:
-        return seconds(self._end_sample)
+        return seconds(self.end_sample)
 
     def lag_s(self, now: float) -> float:
         """How late the newest score came, or how overdue the next one is."""
-        overdue_s = now - self._began_at - seconds(self._end_sample + CLIP_SAMPLES)
+        overdue_s = now - self._began_at - seconds(self.end_sample + CLIP_SAMPLES)
         return 0.0 if self.has_ended else max(self._lag_s, overdue_s)
 
     def status(self, now: float, stall_after_s: float) -> Status:

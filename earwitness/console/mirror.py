@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
-from nats.js.api import AckPolicy, ConsumerConfig
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 
 from earwitness.console import names
 from workers.services.inbox import inbox_of
@@ -14,28 +14,37 @@ from workers.services.inbox import inbox_of
 _BATCH, _IDLE_S = 128, 5
 
 
-class OutOfStepError(ConnectionError):
-    """Messages may have been missed, so whatever was built from them must be built again."""
-
-
-async def mirror(js: JetStreamContext, stream: str, handle: Callable[[Msg], None], caught_up: asyncio.Event) -> None:
+class Mirror:
     """Pulled, so that a long replay never queues ahead of the live traffic that shares the connection."""
-    name = names.MIRROR_PREFIX + uuid.uuid4().hex
-    config = ConsumerConfig(
-        name=name, ack_policy=AckPolicy.NONE, inactive_threshold=6 * _IDLE_S, mem_storage=True, num_replicas=1
-    )
-    received, pending = 0, (await js.add_consumer(stream, config)).num_pending
-    async with inbox_of(js, stream, name) as inbox:
-        while True:
-            if not pending:
-                caught_up.set()
-            messages = await inbox.take(_BATCH, _IDLE_S)
-            for message in messages:
-                handle(message)
-            received += len(messages)
-            if not messages:
-                pending = (await js.consumer_info(stream, name)).num_pending
-            elif (last := messages[-1].metadata).sequence.consumer == received:
-                pending = last.num_pending
-            else:
-                raise OutOfStepError(f"a message of {stream} was lost on the way")
+
+    def __init__(self, js: JetStreamContext, stream: str, handle: Callable[[Msg], None]) -> None:
+        self._js, self._stream, self._handle = js, stream, handle
+        self._next_sequence = 1
+        self.caught_up = asyncio.Event()
+
+    async def run(self) -> None:
+        """After a failure, another call goes on from where this one stopped."""
+        name = names.MIRROR_PREFIX + uuid.uuid4().hex
+        config = ConsumerConfig(
+            name=name,
+            deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=self._next_sequence,
+            ack_policy=AckPolicy.NONE,
+            inactive_threshold=6 * _IDLE_S,
+            mem_storage=True,
+            num_replicas=1,
+        )
+        received, pending = 0, (await self._js.add_consumer(self._stream, config)).num_pending
+        async with inbox_of(self._js, self._stream, name) as inbox:
+            while True:
+                if not pending:
+                    self.caught_up.set()
+                if not (messages := await inbox.take(_BATCH, _IDLE_S)):
+                    pending = (await self._js.consumer_info(self._stream, name)).num_pending
+                    continue
+                last, received = messages[-1].metadata, received + len(messages)
+                if last.sequence.consumer != received:
+                    raise ConnectionError(f"a message of {self._stream} was lost on the way")
+                for message in messages:
+                    self._handle(message)
+                self._next_sequence, pending = last.sequence.stream + 1, last.num_pending

@@ -27,14 +27,15 @@ def notices(desk: Desk, now: float) -> list[Notice]:
         infos.append("Reading the stored incidents. History is incomplete until that ends; new alerts show at once.")
     if desk.workers is not None:
         present = {worker.role for worker in desk.workers}
-        errors += [text for role, text in _WITHOUT_ROLE.items() if role not in present]
+        missing = [text for role, text in _WITHOUT_ROLE.items() if role not in present]
+        errors += missing if present else ["No worker is running, so no audio is being analysed."]
         if (kept := min((worker.kept_share for worker in desk.workers), default=1)) < 1:
             errors.append(f"Screening is overloaded, and analyses only {kept:.0%} of the audio. Add screen workers.")
     statuses = Counter(status for status, _ in desk.wall.statuses(now))
     if count := statuses["stalled"]:
         errors.append(f"{_streams(count)} stalled: no audio is arriving, or none is being scored.")
     if count := statuses["skipping"]:
-        warnings.append(f"{_streams(count)} audio that was not analysed in the last half minute.")
+        warnings.append(f"{_streams(count)} audio that was not fully analysed in the last half minute.")
     if count := statuses["lagging"]:
         warnings.append(f"{_streams(count)} fallen more than {desk.settings.console.stall_after_s:g} s behind.")
     if desk.vitals.webhook_failure:

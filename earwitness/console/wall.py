@@ -12,6 +12,7 @@ from earwitness_core.messages import Leg, Score
 from earwitness_core.results import StreamEvent
 from earwitness_core.settings import ConsoleSettings
 from earwitness_core.vocabulary import State
+from workers.calibration import Calibration
 from workers.track import LegState
 
 Json = dict[str, Any]
@@ -24,8 +25,8 @@ _ENDED_FOR_S, _STALLED_FOR_S, _BADGE_FOR_S = 60, 86_400, 3600
 
 
 class Wall:
-    def __init__(self, history: History, vitals: Vitals, settings: ConsoleSettings) -> None:
-        self._history, self._vitals, self._settings = history, vitals, settings
+    def __init__(self, history: History, vitals: Vitals, calibration: Calibration, settings: ConsoleSettings) -> None:
+        self._history, self._vitals, self._calibration, self._settings = history, vitals, calibration, settings
         self._streams: dict[str, dict[tuple[str, int], LegView]] = {}
         self._badges: dict[str, Json | None] = {}
         self._queue: tuple[int, list[Json]] | None = None
@@ -57,7 +58,8 @@ class Wall:
                 return
             self._view(state.leg, now if is_live else heard_at).has_stalled = not is_live
         view = self._view(state.leg, now)
-        for point in sorted(point for evidence in state.layers.values() for point in evidence.points):
+        points = (point for evidence in state.layers.values() for point in evidence.points)
+        for point in sorted(points) if state.next_sample > view.end_sample else ():
             view.add_reading(point.start_sample, point.end_sample, point.content, point.evidence, now)
         view.reach(state.next_sample, now)
         view.has_ended |= state.ended
@@ -106,7 +108,7 @@ class Wall:
     def _view(self, leg: Leg, now: float) -> LegView:
         legs, key = self._streams.setdefault(leg.stream_id, {}), (leg.connection_id, leg.channel)
         if key not in legs:
-            legs[key] = LegView(leg, now)
+            legs[key] = LegView(leg, self._calibration, now)
             self._badges.pop(leg.stream_id, None)
         return legs[key]
 

@@ -51,14 +51,16 @@ async def ensure_queue(js: JetStreamContext) -> None:
 
 
 class Webhook:
-    def __init__(self, settings: WebhookSettings, history: History, vitals: Vitals, loaded: asyncio.Event) -> None:
-        self._settings, self._history, self._vitals, self._loaded = settings, history, vitals, loaded
+    def __init__(
+        self, js: JetStreamContext, settings: WebhookSettings, history: History, vitals: Vitals, loaded: asyncio.Event
+    ) -> None:
+        self._js, self._settings, self._history, self._vitals, self._loaded = js, settings, history, vitals, loaded
 
-    async def run(self, js: JetStreamContext) -> None:
-        await ensure_queue(js)
+    async def run(self) -> None:
+        await ensure_queue(self._js)
         timeout = aiohttp.ClientTimeout(total=self._settings.timeout_s)
         async with (
-            inbox_of(js, subjects.ALERTS, names.WEBHOOK_CONSUMER) as inbox,
+            inbox_of(self._js, subjects.ALERTS, names.WEBHOOK_CONSUMER) as inbox,
             aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()) as http,
         ):
             while True:
@@ -98,10 +100,10 @@ class Webhook:
         try:
             async with http.post(str(self._settings.url), data=body, headers=headers, allow_redirects=False) as reply:
                 return "" if 200 <= reply.status < 300 else f"it answered {reply.status}"
-        except aiohttp.ClientConnectorError as error:
-            return (
-                "its certificate is not trusted" if isinstance(error, aiohttp.ClientSSLError) else "it is unreachable"
-            )
+        except aiohttp.ClientSSLError:
+            return "TLS failed; check its certificate"
+        except aiohttp.ClientConnectorError:
+            return "it is unreachable"
         except TimeoutError as error:
             return describe(error)
         except aiohttp.ClientError as error:

@@ -65,6 +65,7 @@ def serve(
         str | None, Option(metavar="URL", help="A NATS server to join, instead of starting one on loopback.")
     ] = None,
     http: Http = _HTTP,
+    workers: Annotated[bool, Option(help="Leave them out where they run as processes of their own.")] = True,
     orchestrator: Orchestrator = None,
     config: Config = None,
 ) -> None:
@@ -74,7 +75,7 @@ def serve(
     from earwitness.cli import serve
 
     settings = settings_from(config, orchestrator)
-    asyncio.run(serve.serve(nats or settings.nats.url, http, settings))
+    asyncio.run(serve.serve(nats or settings.nats.url, http, workers, settings))
 
 
 @commands.command()

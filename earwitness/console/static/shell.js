@@ -15,7 +15,7 @@ function showNotices(notices) {
     box.replaceChildren(...notices.map(({ level, text }) => element("p", `notice ${level}`, text)));
   }
   const level = notices.find((notice) => notice.level !== "info")?.level;
-  const [kind, word] = { error: ["stalled", "Outage"], warning: ["warning", "Degraded"] }[level] ?? ["live", "Healthy"];
+  const [kind, word] = { error: ["stalled", "Fault"], warning: ["warning", "Degraded"] }[level] ?? ["live", "Healthy"];
   byId("health").className = `badge ${kind}`;
   setText(byId("health"), notices[0] === LOST ? "Offline" : word);
 }

@@ -11,7 +11,7 @@ function shapeOf(mark, x) {
   if (mark === "." || mark === "=") return ["quiet", `M${x + 2} ${HEIGHT - 2}h3v2h-3z`];
   if (mark === " ") return ["quiet", ""];
   const level = Number(mark);
-  return [level >= 8 ? "synthetic" : level >= 5 ? "doubtful" : "calm", bar(4 + (level * (HEIGHT - 4)) / 9)];
+  return [level === 9 ? "synthetic" : level >= 7 ? "doubtful" : "calm", bar(3 + (level / 9) ** 2 * (HEIGHT - 3))];
 }
 
 export function drawTimeline(marks, svg = fromTemplate("timeline")) {
@@ -23,6 +23,6 @@ export function drawTimeline(marks, svg = fromTemplate("timeline")) {
   for (const path of svg.children) path.setAttribute("d", paths[path.classList[0]]);
   const count = (pattern) => marks.match(pattern)?.length ?? 0;
   svg.setAttribute("viewBox", `0 0 ${marks.length * STEP} ${HEIGHT}`);
-  svg.ariaLabel = `${count(/[0-7]/g)} s real or doubtful, ${count(/[89]/g)} s synthetic, ${count(/\?/g)} s not analysed`;
+  svg.ariaLabel = `${count(/[0-6]/g)} s real, ${count(/[78]/g)} s doubtful, ${count(/9/g)} s synthetic, ${count(/\?/g)} s not analysed`;
   return svg;
 }
