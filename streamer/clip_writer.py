@@ -32,6 +32,11 @@ class ClipWriter:
         self._open_loss_s = self._concealed_s = 0.0
         self.position_s = 0.0
 
+    @property
+    def due_in_s(self) -> float:
+        """How much more audio completes a clip."""
+        return self._due_s - self.position_s
+
     def audio(self, block: Samples, rate: int) -> None:
         """`block` has shape (samples, channels)."""
         if rate != self._rate or block.shape[1] != self._channels:

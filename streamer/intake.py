@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from datetime import timedelta
 from itertools import islice
 from typing import Any
@@ -25,6 +25,7 @@ CALLER, AGENT = 0, 1
 """The channels of a call's legs."""
 LEG_METADATA = {CALLER: {"leg": "caller"}, AGENT: {"leg": "agent"}}
 HUNG_UP_NOTE = "the connection closed before the stream's end"
+SENDER_PAUSED_NOTE = "the sender paused it"
 HANDSHAKE_S = 10.0
 
 _STOPPED_NOTE = "Earwitness was stopped"
@@ -44,6 +45,7 @@ class Intake:
         self.js, self.settings, self.pauses = js, settings, pauses
         self.connections: set[Connection] = set()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._endless: list[asyncio.Task[None]] = []
         self._complained_at: dict[tuple[str, str], float] = {}
         self._is_closing = False
 
@@ -75,6 +77,19 @@ class Intake:
         self._tasks.add(task)
         task.add_done_callback(self._forget)
 
+    def keep_running(self, work: Callable[[], Awaitable[None]], name: str) -> None:
+        """Runs work that has no end until a shutdown, and again after a fault."""
+
+        async def run() -> None:
+            while True:
+                try:
+                    await work()
+                except Exception as error:
+                    log.error("a task failed, and is started again", task=name, cause=repr(error))
+                    await asyncio.sleep(_DRAIN_S)
+
+        self._endless.append(asyncio.create_task(run(), name=name))
+
     async def keep_time(self) -> None:
         while True:
             slept_at = time.monotonic()
@@ -87,10 +102,13 @@ class Intake:
     def hang_up_all(self) -> None:
         self._is_closing = True
         for connection in list(self.connections):
-            connection.drop(None if connection.is_endless else _STOPPED_NOTE)
+            connection.drop(None if connection.ends_by_silence else _STOPPED_NOTE)
 
     async def close(self) -> None:
         self.hang_up_all()
+        for task in self._endless:
+            task.cancel()
+        await asyncio.gather(*self._endless, return_exceptions=True)
         if self._tasks and (unfinished := (await asyncio.wait(self._tasks, timeout=_DRAIN_S))[1]):
             log.warning("stopped before the last clips were stored", streams=len(unfinished))
             for task in unfinished:
@@ -111,8 +129,8 @@ class Connection:
         self.stream_id = ""
         self.idle_timeout_s = HANDSHAKE_S
         self.stall_s = STALL_S
-        self.is_endless = False
-        """A feed has no end of its own, so it is whole wherever it is stopped."""
+        self.ends_by_silence = False
+        """Its protocol has no end marker, so the stream is whole wherever it stops."""
         self.is_closed = False
         self.on_tick: Callable[[], object] = lambda: None
         self.on_end: Callable[[], object] = lambda: None
@@ -148,13 +166,19 @@ class Connection:
         (first, began_at), audio, gate = self._first, self._intake.settings.audio, self._gate
         assert gate
         own = {"source": self._source, **(metadata or self._expected.get(channel, {}))}
-        leg = first.model_copy(update={"channel": channel, "metadata": _fitted({**own, **self._metadata, **own})})
+        leg = first.model_copy(
+            update={"channel": channel, "metadata": fitted_metadata({**own, **self._metadata, **own})}
+        )
         windower = Windower(leg, audio.channels, audio.blank_keypad_tones)
         timeline = self.legs[channel] = Timeline(
             ClipWriter(windower, lambda clip: self.outbox.put(gate(clip))), began_at
         )
         timeline.stall_s = self.stall_s
         return timeline
+
+    def due_in_s(self) -> float:
+        """How long its socket can be left unread without delaying a clip."""
+        return min((leg.due_in_s for leg in self.legs.values()), default=0.0)
 
     def keep_alive(self) -> None:
         """For a sign of life that is not audio."""
@@ -164,10 +188,10 @@ class Connection:
         self.on_tick()
         now = time.monotonic()
         if now - max([self._active_at, *(leg.heard_at for leg in self.legs.values())]) > self.idle_timeout_s:
-            self.drop(None if self.is_endless and self.legs else f"nothing arrived for {self.idle_timeout_s:g} s")
+            self.drop(None if self.ends_by_silence and self.legs else f"nothing arrived for {self.idle_timeout_s:g} s")
         if self.is_closed:
             return
-        if now - self._started_at > self.stall_s:
+        if self._gate and now - self._started_at > self.stall_s:
             for channel in self._expected:
                 self.leg(channel, age_s=now - self._started_at)
         for timeline in self.legs.values():
@@ -188,8 +212,10 @@ class Connection:
 
     def drop(self, cut_short: str | None) -> None:
         if not self.is_closed:
-            self.close(cut_short)
-            self._hang_up()
+            try:
+                self.close(cut_short)
+            finally:
+                self._hang_up()
 
     def close(self, cut_short: str | None = None) -> None:
         """Ends the stream, with the reason if that is early. Only the first call counts."""
@@ -217,7 +243,7 @@ class Connection:
         log.info("stream ended", source=self._source, stream_id=self.stream_id, problem=cut_short)
 
 
-def _fitted(metadata: Mapping[str, object]) -> dict[str, str]:
+def fitted_metadata(metadata: Mapping[str, object]) -> dict[str, str]:
     """A call is worth watching even if its description is too long."""
 
     def text(value: object, size: int) -> str:

@@ -13,7 +13,7 @@ from streamer.windowing import as_gap
 log = structlog.get_logger()
 
 UNSENT_NOTE = "NATS was unavailable"
-MAX_WAITING_CLIPS = 120
+MAX_WAITING_CLIPS = 150
 
 
 class Outbox:
@@ -23,10 +23,6 @@ class Outbox:
         self._js = js
         self._waiting: asyncio.Queue[Clip | None] = asyncio.Queue()
         self._dropped: dict[int, Clip] = {}
-
-    @property
-    def is_half_full(self) -> bool:
-        return self._waiting.qsize() > MAX_WAITING_CLIPS // 2
 
     def put(self, clip: Clip) -> None:
         channel = clip.leg.channel

@@ -29,7 +29,7 @@ Action = Literal["pause", "resume"]
 
 _REMEMBERED_S = 86_400
 _STORED_PAUSE = b'{"version": 1}'
-_IN_FLIGHT_S = 0.5
+_IN_FLIGHT_S = 0.75
 """Audio that arrives this soon after a resume may have been spoken before it."""
 _RESUME_REMEMBERED_S = 3600
 _BYSTANDER_DELAY_S = 0.3

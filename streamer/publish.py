@@ -2,16 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import structlog
 from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
-from earwitness_core import subjects
+from earwitness_core import queues
 from earwitness_core.audio import seconds
-from earwitness_core.bus import TRANSIENT, describe, publish_once
+from earwitness_core.bus import TRANSIENT, describe
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
 from earwitness_core.settings import NatsSettings
@@ -35,18 +35,20 @@ async def publish_clip(js: JetStreamContext, clip: Clip) -> None:
     deadline = time.monotonic() + _OUTAGE_S
     while True:
         try:
-            return await publish_once(js, subjects.clips(clip.leg.stream_id), clip.encode(), clip.message_id)
+            return await queues.store_clip(js, clip)
         except TRANSIENT as error:
             if time.monotonic() > deadline:
                 raise BusError(f"NATS has not stored a clip for {_OUTAGE_S} s: {describe(error)}") from error
             await asyncio.sleep(0.5)
 
 
-async def publish_clips(js: JetStreamContext, clips: Iterator[Clip], outruns_clock: bool = False) -> None:
+async def publish_clips(
+    js: JetStreamContext, clips: Iterator[Clip], outruns_clock: bool = False, gate: Callable[[Clip], Clip] | None = None
+) -> None:
     """A source that `outruns_clock` waits for the workers while it is ahead, or its clips would expire unheard."""
     sent, began = 0, time.monotonic()
     while clip := await asyncio.to_thread(next, clips, None):
-        await publish_clip(js, clip)
+        await publish_clip(js, gate(clip) if gate else clip)
         sent += 1
         ahead = seconds(clip.end_sample) > time.monotonic() - began + _LIVE_BURST_S
         if outruns_clock and ahead and sent % _BACKLOG_CHECK_CLIPS == 0:
@@ -64,10 +66,6 @@ async def wait_for_room(js: JetStreamContext) -> None:
 
 async def _backlog(js: JetStreamContext) -> float:
     try:
-        try:
-            unscreened = (await js.consumer_info(subjects.CLIPS, subjects.SCREEN_CONSUMER)).num_pending or 0
-        except NotFoundError:
-            unscreened = (await js.stream_info(subjects.CLIPS)).state.messages
-        return unscreened + (await js.stream_info(subjects.TRACKING)).state.messages
+        return await queues.backlog(js)
     except TRANSIENT:
         return 0  # the next publish waits for the server, and reports it if it stays away

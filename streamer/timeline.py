@@ -42,6 +42,10 @@ class Timeline:
         """How far the source's account is behind the clock."""
         return self._clock() - self._began_at - self._source_s
 
+    @property
+    def due_in_s(self) -> float:
+        return self._writer.due_in_s
+
     def push(self, block: Samples, rate: int) -> None:
         """`block` has shape (samples, channels)."""
         now = self.heard_at = self._clock()

@@ -4,6 +4,8 @@ import asyncio
 import signal
 import threading
 from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
 
 from earwitness import terminal
 from earwitness_core.audio import CLIP_SAMPLES, seconds
@@ -11,14 +13,21 @@ from earwitness_core.bus import connect, ensure_layout
 from earwitness_core.errors import InputError
 from earwitness_core.messages import Clip
 from earwitness_core.settings import Settings
-from streamer.clips import read_clips
-from streamer.decode import Decoder, display_name
+from streamer.clips import open_source, read_clips
+from streamer.decode import display_name
+from streamer.pauses import PauseGate, following_pauses
 from streamer.publish import publish_clips
 from streamer.windowing import new_connection
 
 
 async def stream(
-    source: str, stream_id: str, url: str | None, fast: bool, metadata: list[str], settings: Settings
+    source: str,
+    stream_id: str,
+    url: str | None,
+    fast: bool,
+    metadata: list[str],
+    settings: Settings,
+    track: str | None = None,
 ) -> int:
     if any("=" not in pair for pair in metadata):
         raise InputError("--meta takes KEY=VALUE")
@@ -40,16 +49,19 @@ async def stream(
         signal.signal(number, signal.SIG_DFL)  # a second signal ends even a blocked read
 
     try:
-        async with connect(url) as client:
+        async with connect(url) as client, following_pauses(client, settings.nats, stream_id) as pauses:
             await ensure_layout(client.jetstream(), settings.nats)
-            decoder = await asyncio.to_thread(Decoder, source)
+            decoder = await asyncio.to_thread(open_source, source, track)
+            connection.started_at = datetime.now(UTC)
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, end_cleanly)
-            with terminal.progress_bars() as progress:
+            with terminal.progress_bars() as progress, closing(PauseGate(pauses, stream_id)) as gate:
                 bar = progress.add_task(stream_id, total=decoder.duration_s)
                 paced = not (fast or decoder.is_live)
-                clips = read_clips(decoder, connection, settings.audio.channels, paced, stop)
-                await publish_clips(client.jetstream(), observed(clips), outruns_clock=not paced)
+                clips = read_clips(
+                    decoder, connection, settings.audio.channels, paced, stop, settings.audio.blank_keypad_tones
+                )
+                await publish_clips(client.jetstream(), observed(clips), outruns_clock=not paced, gate=gate)
         if sent < CLIP_SAMPLES and not stop.is_set():
             raise InputError(f"it is too short to judge: {seconds(sent):.2f} s, and 1 s is needed")
     except InputError as error:

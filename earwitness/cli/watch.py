@@ -1,6 +1,5 @@
 """`earwitness watch`."""
 
-import re
 import signal
 import sys
 import threading
@@ -20,14 +19,14 @@ from earwitness.session import Session
 from earwitness_core.errors import InputError
 from earwitness_core.results import Alert, ScanFailure
 from earwitness_core.settings import Settings
-from streamer.clips import read_clips
-from streamer.decode import STDIN, Decoder, display_name
-from streamer.windowing import new_connection
+from streamer.clips import open_source, read_clips
+from streamer.decode import STDIN, display_name
+from streamer.windowing import new_connection, stream_name
 
 _STOP_WAIT_S = 2
 
 
-def run(sources: list[str], as_json: bool, settings: Settings) -> int:
+def run(sources: list[str], as_json: bool, settings: Settings, track: str | None = None) -> int:
     monitor, stop = Monitor(settings), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
@@ -36,7 +35,7 @@ def run(sources: list[str], as_json: bool, settings: Settings) -> int:
     threads = []
     for source, (stream_id, timeline) in zip(sources, timelines.items(), strict=True):
         # Daemons, because a read from a silent pipe cannot be interrupted.
-        arguments = (monitor, source, stream_id, timeline, stop, events.put)
+        arguments = (monitor, source, track, stream_id, timeline, stop, events.put)
         threads.append(threading.Thread(target=_follow, args=arguments, name=stream_id, daemon=True))
 
     def wall() -> Text:
@@ -83,11 +82,7 @@ def _running(threads: list[threading.Thread], stop: threading.Event) -> Iterator
 def _stream_ids(sources: list[str]) -> list[str]:
     names: list[str] = []
     for position, source in enumerate(sources, 1):
-        name = (
-            "stdin"
-            if source == STDIN
-            else re.sub(r"[^A-Za-z0-9_-]+", "-", Path(display_name(source)).stem)[:100] or "stream"
-        )
+        name = "stdin" if source == STDIN else stream_name(Path(display_name(source)).stem)[:100]
         while name in names:
             name = f"{name}-{position}"
         names.append(name)
@@ -97,6 +92,7 @@ def _stream_ids(sources: list[str]) -> list[str]:
 def _follow(
     monitor: Monitor,
     source: str,
+    track: str | None,
     stream_id: str,
     timeline: terminal.Timeline,
     stop: threading.Event,
@@ -104,7 +100,7 @@ def _follow(
 ) -> None:
     name, session = display_name(source), Session(monitor.stages)
     try:
-        decoder = Decoder(source)
+        decoder = open_source(source, track)
         for clip in read_clips(
             decoder, new_connection(stream_id), monitor.settings.audio.channels, not decoder.is_live, stop
         ):

@@ -1,0 +1,42 @@
+"""`earwitness ingest`."""
+
+import asyncio
+import signal
+
+import structlog
+from aiohttp import web
+
+from earwitness.listening import listening, split_address
+from earwitness_core.bus import DEFAULT_URL, connect, without_credentials
+from earwitness_core.errors import SettingsError
+from earwitness_core.settings import Settings
+from streamer.access import Access
+from streamer.ingest import running_ingest
+from streamer.urls import is_loopback
+
+log = structlog.get_logger()
+
+
+async def ingest(url: str | None, address: str, settings: Settings) -> None:
+    (host, port), stop = split_address(address), asyncio.Event()
+    if not is_loopback(host) and not Access(settings.ingest).guards_http:
+        raise SettingsError(f"--http {address}: beyond loopback, set ingest.token, a vendor's secret or ingest.allow")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with connect(url) as client, running_ingest(client, settings, host) as endpoints:
+
+        async def alive(_: web.Request) -> web.Response:
+            """A restart would drop every call and cure nothing, so NATS has no say here."""
+            return web.json_response({"status": "ok"})
+
+        async def ready(request: web.Request) -> web.Response:
+            if client.is_connected:
+                return await alive(request)
+            return web.json_response({"error": "NATS is unavailable"}, status=503)
+
+        application = web.Application()
+        application.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
+        application.add_subapp("/ingest", endpoints)
+        async with listening(application, host, port) as http_url:
+            log.info("ready", nats=without_credentials(url or DEFAULT_URL), http=http_url)
+            await stop.wait()

@@ -1,0 +1,136 @@
+"""Feeds from the configuration, which are reopened for as long as Earwitness runs."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+
+import structlog
+from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential_jitter
+
+from earwitness_core.audio import SAMPLE_RATE, Samples
+from earwitness_core.errors import InputError, SettingsError
+from earwitness_core.settings.ingest import FeedSettings
+from streamer.clips import open_source
+from streamer.intake import Connection, FullError, Intake
+from streamer.pacing import Allowance
+from streamer.sources.microphone import is_microphone
+from streamer.timeline import JITTER_S, STALL_S
+from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, check_url, display_name, is_listener, is_url, scheme_of
+from streamer.windowing import Gap
+
+log = structlog.get_logger()
+
+LONGEST_BACKOFF_S = 30
+_HEALTHY_S = 5
+"""After a connection that gave audio for this long, the back-off starts again from its least."""
+_SEGMENT_JITTER_S = 15
+
+
+class Feed:
+    """FFmpeg's reads block, so each feed has a thread. All else happens on the event loop."""
+
+    def __init__(self, intake: Intake, settings: FeedSettings) -> None:
+        self._intake, self._settings, self._url = intake, settings, settings.url.get_secret_value().strip()
+        self._loop, self._stop = asyncio.get_running_loop(), threading.Event()
+        self._allowance = Allowance(intake.settings.ingest.max_speed)
+        self._source = "microphone" if is_microphone(self._url) else scheme_of(self._url)
+        self._last_problem = ""
+        try:
+            if not is_microphone(self._url):
+                if not is_url(self._url):
+                    raise InputError("its url is not http, https, rtmp, rtsp, udp, rtp, srt or mic")
+                check_url(self._url)
+            self._connection = self._connect()
+        except (InputError, FullError) as error:
+            raise SettingsError(f"ingest.feeds, {settings.id}: {error}") from None
+
+    def start(self) -> None:
+        # A daemon, because a read cannot be interrupted before its timeout.
+        threading.Thread(target=self._follow, name=f"feed {self._settings.id}", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._connection.close()
+
+    def _connect(self) -> Connection:
+        connection = self._intake.connect(self._source)
+        connection.start(self._settings.id, {"url": display_name(self._url), **self._settings.metadata})
+        connection.idle_timeout_s, connection.stall_s, connection.ends_by_silence = float("inf"), OPEN_TIMEOUT_S, True
+        connection.expect(0)
+        return connection
+
+    def _follow(self) -> None:
+        def is_stopped(_: RetryCallState) -> bool:
+            return self._stop.is_set()
+
+        while not self._stop.is_set():
+            Retrying(
+                retry=retry_if_result(lambda was_healthy: not was_healthy),
+                wait=wait_exponential_jitter(0.5, LONGEST_BACKOFF_S, jitter=0.5),
+                stop=is_stopped,
+                sleep=self._wait,
+                retry_error_callback=is_stopped,
+            )(self._attempt)
+
+    def _wait(self, duration_s: float) -> None:
+        # A listener that is closed turns its sender away.
+        self._stop.wait(min(duration_s, 1.0) if is_url(self._url) and is_listener(self._url) else duration_s)
+
+    def _attempt(self) -> bool:
+        """Reads one connection to its end, and returns whether to reopen at once."""
+        if self._stop.is_set():
+            return True
+        began_at, heard_at = time.monotonic(), None
+        try:
+            reader = open_source(self._url, self._settings.track)
+            with closing(reader.pieces()) as pieces:
+                for piece in pieces:
+                    if heard_at is None:
+                        heard_at, self._last_problem = time.monotonic(), ""
+                        log.info("feed connected", stream_id=self._settings.id)
+                    self._on_loop(partial(self._take, piece, reader.is_segmented))
+                    self._allowance.spend(0.0 if isinstance(piece, Gap) else len(piece) / SAMPLE_RATE)
+                    if self._stop.wait(self._allowance.wait_s()):
+                        return True
+            problem, is_awaited = reader.cut_short or "the feed ended", False
+        except InputError as error:
+            problem, is_awaited = str(error), isinstance(error, NothingArrivedError) and is_listener(self._url)
+        except Exception as error:  # a feed outlives any fault; the message might repeat the URL
+            problem, is_awaited = f"an internal error: {type(error).__name__}", False
+        if problem != self._last_problem and not self._stop.is_set():
+            self._last_problem = problem
+            log.warning("feed is down; retrying", stream_id=self._settings.id, cause=problem)
+        if heard_at is not None:
+            self._on_loop(lambda: self._connection.is_closed or self._connection.leg().cut())
+        return time.monotonic() - (began_at if is_awaited else heard_at or float("inf")) > _HEALTHY_S
+
+    def _on_loop(self, step: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(lambda: self._stop.is_set() or self._connection.guarded(step))
+
+    def _take(self, piece: Samples | Gap, is_segmented: bool) -> None:
+        if self._connection.is_closed:
+            try:
+                self._connection = self._connect()
+            except FullError:
+                return
+        timeline = self._connection.leg()
+        timeline.jitter_s = _SEGMENT_JITTER_S if is_segmented else JITTER_S
+        timeline.stall_s = timeline.jitter_s + STALL_S - JITTER_S
+        if isinstance(piece, Gap):
+            timeline.skip(piece.samples / SAMPLE_RATE, piece.note)
+        else:
+            timeline.push(piece, SAMPLE_RATE)
+
+
+@contextmanager
+def running_feed(intake: Intake, settings: FeedSettings) -> Iterator[None]:
+    feed = Feed(intake, settings)
+    feed.start()
+    try:
+        yield
+    finally:
+        feed.stop()

@@ -1,0 +1,111 @@
+"""A watched folder: each file is sent once, when it has been written in full."""
+
+import asyncio
+import json
+import time
+from collections.abc import Collection
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import structlog
+from nats.js.errors import NotFoundError
+from nats.js.kv import KeyValue
+
+from earwitness_core.bus import TRANSIENT, describe
+from earwitness_core.errors import BusError, InputError
+from earwitness_core.messages import Clip, digest
+from earwitness_core.settings.ingest import FolderSettings
+from streamer.clips import read_clips
+from streamer.decode import Decoder
+from streamer.files import audio_files
+from streamer.intake import Intake, fitted_metadata
+from streamer.pauses import PauseGate
+from streamer.publish import publish_clip, publish_clips, wait_for_room
+from streamer.windowing import new_connection, stream_name
+
+log = structlog.get_logger()
+
+_LEAST_POLL_S = 1.0
+_REST_FACTOR = 50
+"""A large folder is listed less often, so that watching it stays near 2% of a core."""
+
+
+class Stamp(NamedTuple):
+    size: int
+    modified_ns: int
+
+
+class FolderWatcher:
+    def __init__(self, intake: Intake, settings: FolderSettings, sent: KeyValue) -> None:
+        self._intake, self._settings, self._sent = intake, settings, sent
+        self._root = settings.path.expanduser().resolve()
+        self._seen: dict[Path, tuple[Stamp, float]] = {}
+        self._done: dict[Path, Stamp] = {}
+        self._poll_s = _LEAST_POLL_S
+
+    async def run(self) -> None:
+        while True:
+            try:
+                for path, stamp in await asyncio.to_thread(self._settled):
+                    await self._send_once(path, stamp)
+            except (*TRANSIENT, BusError) as error:
+                log.warning("a watched folder must wait", folder=str(self._root), cause=describe(error))
+            await asyncio.sleep(self._poll_s)
+
+    def _settled(self) -> list[tuple[Path, Stamp]]:
+        now, began = time.monotonic(), time.thread_time()
+        stamps = {path: stamp for path in audio_files(self._root) if (stamp := _stamp(path))}
+        self._done = {path: stamp for path, stamp in self._done.items() if stamps.get(path) == stamp}
+        earlier, self._seen = self._seen, {}
+        for path, stamp in stamps.items():
+            if path not in self._done:
+                self._seen[path] = earlier[path] if path in earlier and earlier[path][0] == stamp else (stamp, now)
+        quiet = {path: stamp for path, (stamp, since) in self._seen.items() if now - since >= self._settings.settle_s}
+        open_files = _being_written(quiet) if quiet else set()
+        self._poll_s = max(_LEAST_POLL_S, _REST_FACTOR * (time.thread_time() - began) * (not quiet or bool(open_files)))
+        return [(path, stamp) for path, stamp in quiet.items() if path not in open_files]
+
+    async def _send_once(self, path: Path, stamp: Stamp) -> None:
+        key, record = digest(ascii(str(path))), json.dumps({"version": 1, **stamp._asdict()}).encode()
+        try:
+            is_sent = (await self._sent.get(key)).value == record
+        except NotFoundError:
+            is_sent = False
+        if not is_sent:
+            await wait_for_room(self._intake.js)
+            if _stamp(path) != stamp:
+                return
+            await self._send(path)
+            await self._sent.put(key, record)
+        self._done[path] = stamp
+
+    async def _send(self, path: Path) -> None:
+        name, audio, js = path.relative_to(self._root), self._intake.settings.audio, self._intake.js
+        metadata = fitted_metadata({"source": "folder", "file": name, **self._settings.metadata})
+        leg = new_connection(stream_name(str(name.with_suffix(""))), metadata)
+        log.info("sending a file", stream_id=leg.stream_id, file=metadata["file"])
+        with closing(PauseGate(self._intake.pauses, leg.stream_id)) as gate:
+            try:
+                decoder = await asyncio.to_thread(Decoder, path)
+                clips = read_clips(decoder, leg, audio.channels, blank_keypad_tones=audio.blank_keypad_tones)
+                await publish_clips(js, clips, outruns_clock=True, gate=gate)
+            except InputError as error:
+                log.warning("a file cannot be analysed", file=metadata["file"], cause=str(error))
+                await publish_clip(js, Clip(leg=leg, kind="end", start_sample=0, end_sample=0, note=str(error)[:512]))
+
+
+def _stamp(path: Path) -> Stamp | None:
+    """None for a file that has gone, or that a writer has only just made."""
+    with suppress(OSError):
+        if path.is_file() and (status := path.stat()).st_size:
+            return Stamp(status.st_size, status.st_mtime_ns)
+    return None
+
+
+def _being_written(paths: Collection[Path]) -> set[Path]:
+    """A copy that has stalled looks finished, except that its writer, if it can be seen from here, holds it open."""
+    processes = psutil.process_iter(["open_files"])
+    held = (one for process in processes for one in process.info["open_files"] or [])
+    return {Path(one.path) for one in held if getattr(one, "mode", "w") != "r"}.intersection(paths)

@@ -1,0 +1,140 @@
+"""Twilio Media Streams."""
+
+import base64
+import hmac
+from typing import Annotated, Literal
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from earwitness_core.errors import InputError
+from earwitness_core.messages import STALLED_NOTE
+from earwitness_core.settings.ingest import TwilioSettings
+from streamer.access import same_secret
+from streamer.codecs import from_mulaw
+from streamer.endpoints import INTAKE, admit, parse, websocket
+from streamer.intake import AGENT, CALLER, LEG_METADATA, Connection, Intake
+
+_RATE = 8000
+_TIMESTAMP_SLACK_S = 0.015
+_LONGEST_LOSS_S = 0.2
+_LONGEST_JUMP_S = 3600
+_INSTRUCTIONS = ("stream_id", "caller_track")
+_NEVER_KEPT = ("digits", "token")
+
+
+class _Format(BaseModel):
+    encoding: Literal["audio/x-mulaw"] = "audio/x-mulaw"
+    sampleRate: Annotated[int, Field(ge=_RATE, le=_RATE)] = _RATE
+    channels: Annotated[int, Field(ge=1, le=1)] = 1
+
+
+class _Start(BaseModel):
+    streamSid: str = ""
+    callSid: str = ""
+    tracks: list[str] = []
+    mediaFormat: _Format = _Format()
+    customParameters: dict[str, str | int | float | bool | None] | None = None
+
+
+class _Media(BaseModel):
+    track: Literal["inbound", "outbound", "inbound_track", "outbound_track"] = "inbound"
+    timestamp: Annotated[float, Field(ge=0, le=1e11)] | None = None
+    payload: str
+
+
+class _Message(BaseModel):
+    """A `dtmf` message's digit is not a field, so it goes no further than the parser."""
+
+    event: str
+    streamSid: str = ""
+    start: _Start | None = None
+    media: _Media | None = None
+
+
+class TwilioCall:
+    def __init__(self, intake: Intake, connection: Connection) -> None:
+        self._intake, self._connection = intake, connection
+        self._caller_track, self._is_only_track = "inbound", False
+        self._origin_s = 0.0
+        self._next_s: dict[int, float] = {}
+
+    def handle(self, frame: str | bytes) -> float:
+        """Returns the seconds of audio in the frame."""
+        message = parse(_Message, frame)
+        if message.event == "media":
+            if not (message.media and self._connection.stream_id):
+                raise InputError("a media message is empty, or came before start")
+            return self._hear(message.media)
+        if message.event == "start":
+            if not message.start or self._connection.stream_id:
+                raise InputError("a start message is empty, or came twice")
+            self._start(message.start, message.streamSid)
+        elif message.event == "stop":
+            self._connection.close()
+        return 0.0
+
+    def _start(self, start: _Start, stream_sid: str) -> None:
+        given = start.customParameters or {}
+        told = {key.lower(): str(value) for key, value in given.items() if value and key.lower() in _INSTRUCTIONS}
+        if not (name := told.get("stream_id") or start.callSid or start.streamSid or stream_sid):
+            raise InputError("the start message names no call")
+        if told.get("caller_track", "").lower().startswith("outbound"):
+            self._caller_track = "outbound"
+        # A stream of one track was asked for by name, whichever leg it is.
+        self._is_only_track = len(start.tracks) == 1
+        parameters = {key: value for key, value in given.items() if key.lower() not in _INSTRUCTIONS + _NEVER_KEPT}
+        self._connection.start(
+            name, {"call_id": start.callSid, "stream_sid": start.streamSid or stream_sid} | parameters
+        )
+        expected = self._channel_of(start.tracks[0]) if self._is_only_track else CALLER
+        self._connection.expect(expected, LEG_METADATA[expected])
+
+    def _channel_of(self, track: str) -> int:
+        return CALLER if track.startswith(self._caller_track) else AGENT
+
+    def _hear(self, media: _Media) -> float:
+        channel = self._channel_of(media.track)
+        if not (self._intake.watches(channel) or self._is_only_track):
+            return 0.0
+        try:
+            audio = from_mulaw(base64.b64decode(media.payload, validate=True))
+        except ValueError:
+            raise InputError("a media payload is not base64") from None
+        is_first = not self._connection.legs
+        timeline, duration_s = self._connection.leg(channel, LEG_METADATA[channel]), len(audio) / _RATE
+        expected_s = self._next_s.get(channel)
+        start_s = (expected_s or 0.0) if media.timestamp is None else media.timestamp / 1000
+        if is_first:
+            self._origin_s = start_s
+        missing_s = start_s - (self._origin_s if expected_s is None else expected_s)
+        if _TIMESTAMP_SLACK_S < missing_s < _LONGEST_JUMP_S:
+            if expected_s is None:  # Twilio sends a track only once something plays on it
+                timeline.skip(missing_s, None if missing_s < timeline.lag_s + timeline.jitter_s else STALLED_NOTE)
+            elif missing_s <= _LONGEST_LOSS_S:
+                timeline.lose(missing_s)
+            else:
+                timeline.skip(missing_s, STALLED_NOTE)
+        elif expected_s is not None and abs(missing_s) < _LONGEST_LOSS_S:
+            start_s = expected_s  # timestamps that wobble around the audio's own count
+        self._next_s[channel] = start_s + duration_s
+        timeline.push(audio[:, None], _RATE)
+        return duration_s
+
+
+def is_signed(request: web.Request, settings: TwilioSettings) -> bool | None:
+    if not settings.auth_token:
+        return None
+    host = request.headers.get("X-Forwarded-Host", request.host)
+    url = (settings.public_url or f"wss://{host}{request.raw_path}").rstrip("/")
+    key, given = settings.auth_token.get_secret_value().encode(), request.headers.get("X-Twilio-Signature", "")
+    digests = (hmac.digest(key, signed.encode(errors="replace"), "sha1") for signed in (url, f"{url}/"))
+    return any(same_secret(given, base64.b64encode(digest).decode()) for digest in digests)
+
+
+async def serve(request: web.Request) -> web.StreamResponse:
+    intake = request.app[INTAKE]
+    admit(request, "twilio", is_signed(request, intake.settings.ingest.twilio))
+    async with websocket(request, "twilio") as socket:
+        await socket.serve(TwilioCall(intake, socket.connection).handle, None)
+    return socket.response
