@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+import yaml
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
+from earwitness_core.errors import SettingsError, describe_invalid
 from earwitness_core.settings import Section
+from workers.allm.card import Card
 
 RECIPES = Path(__file__).with_name("recipes")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -40,3 +43,18 @@ class Recipe(Section):
     @property
     def steps(self) -> int:
         return max(1, round(self.scenes * self.epochs / self.batch_size))
+
+    @property
+    def card(self) -> Card:
+        return Card(kind=self.kind, base=self.base, encoder=self.encoder if self.kind == "small" else None)
+
+
+def load_recipe(name_or_file: str) -> Recipe:
+    named = RECIPES / f"{name_or_file}.yaml"
+    path = named if named.exists() else Path(name_or_file)
+    try:
+        return Recipe.model_validate(yaml.safe_load(path.read_bytes()))
+    except yaml.YAMLError as error:
+        raise SettingsError(f"{path}: {' '.join(str(error).split())}") from error
+    except ValidationError as error:
+        raise SettingsError(f"{path}: {describe_invalid(error)}") from error

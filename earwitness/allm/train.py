@@ -23,22 +23,25 @@ from earwitness.training.fit import training_device
 from earwitness_core.errors import InputError
 from earwitness_core.messages import digest
 from earwitness_core.settings import Settings
-from workers.allm.card import ADAPTER_FILE, CARD_FILE, PROJECTOR_FILE, Card, read_card
+from workers.allm.card import ADAPTER_FILE, CARD_FILE, PROJECTOR_FILE, read_card
 from workers.allm.chat import Clip
+from workers.allm.local.loading import loading
 from workers.allm.local.network import Network, fastest_dtype
 from workers.allm.local.small import SmallNetwork
 from workers.allm.tooldf.compact import Compact
 
 
-def train(recordings: Sequence[Recording], out: Path, recipe: Recipe, settings: Settings, start: Path | None = None) -> Path:
+def train(
+    recordings: Sequence[Recording], out: Path, recipe: Recipe, settings: Settings, start: Path | None = None
+) -> Path:
     """Work is kept under digests of what it depends on, so a changed corpus or recipe starts afresh.
 
     `start` is a trained model's folder, whose adapter is trained further.
     """
     if not (training := [row for row in recordings if row.split == "train"]):
         raise InputError("no row has the split 'train'")
-    if start and (read_card(start).kind, read_card(start).base) != (recipe.kind, recipe.base):
-        raise InputError(f"{start} was not trained from {recipe.base}, as this recipe is")
+    if start and read_card(start) != recipe.card:
+        raise InputError(f"{start} was trained from other models than this recipe names")
     work = out / f"work-{digest([(row.path.name, row.label, row.domain) for row in training], recipe.encoder)[:8]}"
     work.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
@@ -70,7 +73,9 @@ def _continue_from(start: Path, network: Network, adapter: Any) -> None:
 
 def _small(training: list[Recording], recipe: Recipe, settings: Settings, work: Path) -> tuple[Network, Lessons]:
     device = training_device()
-    network, toolkit = SmallNetwork(recipe.base, recipe.encoder).to(device), Stages(settings).toolkit
+    toolkit = Stages(settings).toolkit
+    with loading(recipe.card):
+        network = SmallNetwork(recipe.base, recipe.encoder).to(device)
     network.cast_bases(fastest_dtype(device))
     with terminal.progress_bars() as progress:
         hearing = heard_scenes(
@@ -103,7 +108,8 @@ def _omni(training: list[Recording], recipe: Recipe, settings: Settings, work: P
         drawn = scenes.draw(number)
         return Clip(drawn.audio), drawn.parts
 
-    network = OmniNetwork(recipe.base, fastest_dtype(device)).to(device)
+    with loading(recipe.card):
+        network = OmniNetwork(recipe.base, fastest_dtype(device)).to(device)
     return network, Lessons(recipe, Hermes(system_text(settings.allm)), scene)
 
 
@@ -114,6 +120,5 @@ def publish(network: Network, adapter: Any, recipe: Recipe, folder: Path) -> Pat
     adapter.active_peft_config.save_pretrained(folder)
     if isinstance(network, SmallNetwork):
         save_file(network.projector.state_dict(), folder / PROJECTOR_FILE)
-    card = Card(kind=recipe.kind, base=recipe.base, encoder=recipe.encoder if recipe.kind == "small" else None)
-    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
+    (folder / CARD_FILE).write_text(recipe.card.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
     return folder

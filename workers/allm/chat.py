@@ -42,15 +42,22 @@ class Form:
     stop: tuple[str, ...] = ()
 
 
+class OutageError(OrchestratorError):
+    """The endpoint is away or overloaded, so other requests would fail too."""
+
+
 class Deadline:
     def __init__(self, allowed_s: float) -> None:
         self._allowed_s, self._end = allowed_s, time.monotonic() + allowed_s
 
-    def left_s(self, needed_s: float = 0.0) -> float:
-        """Raises unless more than `needed_s` is left."""
-        if (left_s := self._end - time.monotonic()) <= needed_s:
+    def left_s(self) -> float:
+        """Raises if no time is left."""
+        if (left_s := self._end - time.monotonic()) <= 0:
             raise self.missed()
         return left_s
+
+    def extend(self, extra_s: float) -> None:
+        self._end += extra_s
 
     def missed(self) -> OrchestratorError:
         return OrchestratorError(f"the language model did not finish within {self._allowed_s:g} s")
@@ -66,3 +73,8 @@ class AudioLanguageModel(Protocol):
 
     def chat(self, system: str, deadline: Deadline) -> Chat:
         """May be called from several threads; each chat belongs to one."""
+
+
+def one_line(error: Exception) -> str:
+    """A library's message, short enough for an alert."""
+    return " ".join(str(error).split())[:300]

@@ -14,7 +14,7 @@ from yarl import URL
 
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.settings import AllmSettings
-from workers.allm.chat import Deadline
+from workers.allm.chat import Deadline, OutageError
 
 log = structlog.get_logger()
 
@@ -25,7 +25,7 @@ _REST_S = 15.0
 """After an outage, investigations go straight to the planner for this long instead of each waiting for it again."""
 
 
-class _PassingError(OrchestratorError):
+class _PassingError(OutageError):
     """Another try may succeed."""
 
     def __init__(self, message: str, wait_s: float = 0.0) -> None:
@@ -50,7 +50,7 @@ class Client:
     def post(self, body: bytes, deadline: Deadline) -> bytes:
         until, reason = self._outage
         if time.monotonic() < until:
-            raise OrchestratorError(f"{reason} a moment ago")
+            raise OutageError(f"{reason} a moment ago")
         attempts = Retrying(
             retry=retry_if_exception_type(_PassingError),
             stop=stop_after_attempt(1 + self._settings.retries) | stop_before_delay(deadline.left_s()),

@@ -67,7 +67,9 @@ class _EndpointChat:
             shape = {"name": "reply", "schema": form.schema}
             request["response_format"] = {"type": "json_schema", "json_schema": shape}
         reply = self._read(self._endpoint.client.post(json.dumps(request).encode(), self._deadline))
-        self._messages.append({"role": "assistant", "content": reply})
+        # If the server ignored a stop string, what came after it is not shown to the model again.
+        end = min((reply.index(stop) for stop in form.stop if stop in reply), default=len(reply))
+        self._messages.append({"role": "assistant", "content": reply[:end]})
         return reply
 
     def _read(self, body: bytes) -> str:

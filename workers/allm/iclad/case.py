@@ -43,6 +43,8 @@ class Case:
 class Reasoner(Protocol):
     """Both methods raise OrchestratorError for a reply that is not valid."""
 
+    understands_words: bool
+
     def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
         """The offline phase: evidence for both labels, written blind, then reconciled with the true one."""
 

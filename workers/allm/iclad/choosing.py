@@ -23,6 +23,8 @@ _LABELS: tuple[Label, ...] = ("real", "fake")
 
 
 class Choosing:
+    understands_words = False  # a clip reaches the model as one token of pooled statistics
+
     def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
         chat = model.chat("", deadline)
         chosen = _read(chat.ask(_blind(case), Form(_SIDES)), _SIDES)

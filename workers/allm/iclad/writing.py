@@ -61,6 +61,8 @@ Reply = TypeVar("Reply", bound=_Reply)
 
 
 class Writing:
+    understands_words = True
+
     def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
         chat = model.chat(_SYSTEM, deadline)
         sides = _ask(chat, [case.clip, "Argue both ways about this recording."], _Sides)

@@ -1,6 +1,7 @@
 """Greedy decoding under a grammar, with the attention cache kept from turn to turn."""
 
 import threading
+import time
 from collections.abc import Sequence
 
 import llguidance.hf
@@ -10,7 +11,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from earwitness_core.errors import OrchestratorError
-from workers.allm.chat import Chat, Deadline, Form, Part
+from workers.allm.chat import Chat, Deadline, Form, Part, one_line
 from workers.allm.local.network import Network
 
 _TAIL_TOKENS = 24  # more than any stop string has
@@ -37,20 +38,19 @@ class _LocalChat:
         self._unread: list[Tensor] = []
 
     def ask(self, prompt: Sequence[Part], form: Form) -> str:
-        if not self._model.busy.acquire(timeout=self._deadline.left_s()):
-            raise self._deadline.missed()
-        try:
+        asked_at = time.monotonic()
+        with self._model.busy, torch.inference_mode():
+            # Waiting is not the model's lateness, and a scan's result must not depend on how many files it has.
+            self._deadline.extend(time.monotonic() - asked_at)
             torch.set_num_threads(self._model.threads)  # the setting belongs to the calling thread
-            with torch.inference_mode():
+            try:
                 self._unread.append(self._network.embed_prompt(self._system, prompt))
-                self._system = None
                 reply = self._generate(form)
-                self._unread.append(self._network.read(self._network.reply_end))
-                return reply
-        except RuntimeError as error:
-            raise OrchestratorError(f"the language model failed: {' '.join(str(error).split())[:200]}") from error
-        finally:
-            self._model.busy.release()
+            except RuntimeError as error:
+                raise OrchestratorError(f"the language model failed: {one_line(error)}") from error
+            self._system = None
+            self._unread.append(self._network.read(self._network.reply_end))
+            return reply
 
     def _generate(self, form: Form) -> str:
         """Tokens that the grammar forces cost no step of their own: they are read along with the next choice."""

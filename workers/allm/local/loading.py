@@ -1,6 +1,8 @@
 """Opens the model that the settings name."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -11,6 +13,7 @@ from safetensors.torch import load_file
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import Settings
 from workers.allm.card import ADAPTER_FILE, PROJECTOR_FILE, Card
+from workers.allm.chat import one_line
 from workers.allm.local.generation import LocalModel
 from workers.allm.local.network import Network, fastest_dtype
 
@@ -19,22 +22,30 @@ def open_local(card: Card, adapter: Path | None, settings: Settings) -> LocalMod
     device = torch.device(settings.investigate.device)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ModelError("investigate.device is cuda, but torch finds no GPU for the language model")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     torch.set_num_threads(settings.investigate.threads)
-    try:
-        name = _name(card, adapter)
-        network = _load(card, adapter, fastest_dtype(device)).to(device)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        reason = " ".join(str(error).split())[:300]
-        raise ModelError(f"the language model {card.base} cannot be loaded: {reason}") from error
+    with loading(card):
+        name, network = _name(card, adapter), _load(card, adapter, fastest_dtype(device)).to(device)
     return LocalModel(name, network, settings.allm.max_tokens, settings.investigate.threads)
 
 
+@contextmanager
+def loading(card: Card) -> Iterator[None]:
+    """Quietly, and with one line for whatever goes wrong."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise ModelError(f"the language model {card.base} cannot be loaded: {one_line(error)}") from error
+
+
 def _name(card: Card, adapter: Path | None) -> str:
-    """It changes with the adapter, since what a model has proved about its opinions is kept under its name."""
+    """It changes with the trained weights, since what a model has proved about its opinions is kept under its name."""
     base = Path(card.base).name
-    return f"{base}+{hashlib.sha256((adapter / ADAPTER_FILE).read_bytes()).hexdigest()[:12]}" if adapter else base
+    if adapter is None:
+        return base
+    files = (ADAPTER_FILE, PROJECTOR_FILE) if card.kind == "small" else (ADAPTER_FILE,)
+    return f"{base}-{hashlib.sha256(b''.join((adapter / file).read_bytes() for file in files)).hexdigest()[:12]}"
 
 
 def _load(card: Card, adapter: Path | None, dtype: torch.dtype) -> Network:

@@ -27,7 +27,7 @@ from workers.components import Component
 MOST_COMPONENTS = 6
 _CONTENT = f"(?:{'|'.join(CONTENTS)})"
 _ANY_SPAN = r"[0-9]{1,5}\.[0-9]-[0-9]{1,5}\.[0-9]"
-_COMPONENT = re.compile(f"({_CONTENT})(?: detector)? ([0-9.]+)-([0-9.]+)")
+_COMPONENT = re.compile(f"({_CONTENT}) detector ([0-9.]+)-([0-9.]+)")
 
 
 def _listed(item: str) -> str:
@@ -60,7 +60,7 @@ class Compact:
         if "Answer" in lines:
             return Turn(reply, answer=cast(Label, lines["Answer"]))
         calls: Sequence[Call] = _components(lines["Call"]) or [SEPARATOR]
-        return Turn(reply, calls, heard=_components(lines.get("Heard", "")))
+        return Turn(reply, calls)
 
     def write_thought(self, clip: Clip, calls: Sequence[Call]) -> str:
         components = components_of(calls)

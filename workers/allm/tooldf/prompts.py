@@ -7,6 +7,7 @@ from typing import Any
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import AllmSettings
 from earwitness_core.vocabulary import CONTENTS, VOICES, Content
+from workers.allm.chat import one_line
 
 SEPARATOR_TOOL = "source_separator"
 DETECTOR_TOOLS: dict[Content, str] = {content: f"{content}_deepfake_detector" for content in CONTENTS}
@@ -55,7 +56,7 @@ def _schemas() -> list[dict[str, Any]]:
     return [
         tool(SEPARATOR_TOOL, "Splits the clip into a voice stem and a background stem.", paths, {}),
         *(
-            tool(name, f"Scores the {content} between two times in seconds.", span, {stem_argument(content)[0]: "string"})
+            tool(name, f"Scores the {content} between two times.", span, {stem_argument(content)[0]: "string"})
             for content, name in DETECTOR_TOOLS.items()
         ),
     ]
@@ -80,8 +81,7 @@ def _their_system_text(checkout: Path, template_model: str) -> str:
         template = environment.from_string(json.loads(Path(path).read_bytes())["chat_template"])
         rendered = template.render(messages=[{"role": "system", "content": prompt}], tools=tools)
     except (OSError, ValueError, LookupError, TypeError, TemplateError) as error:
-        reason = " ".join(str(error).split())[:300]
-        raise ModelError(f"the chat template of {template_model} cannot be used: {reason}") from error
+        raise ModelError(f"the chat template of {template_model} cannot be used: {one_line(error)}") from error
     if "<tools>" not in rendered:
         raise ModelError(f"the chat template of {template_model} does not list tools as Qwen2.5's does")
     return rendered.removeprefix("<|im_start|>system\n").partition("<|im_end|>")[0]

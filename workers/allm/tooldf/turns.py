@@ -29,7 +29,6 @@ class Turn:
     text: str
     calls: Sequence[Call] = ()
     answer: Label | None = None
-    heard: Sequence[Component] = ()
     invented_result: bool = False
     """The model went on to write a tool's result itself. `text` ends before that."""
 
