@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from earwitness.inputs import audio_files
 from earwitness_core.audio import SAMPLE_RATE, to_pcm16
 from earwitness_core.errors import InputError
 from streamer.decode import read_mono
+from streamer.files import audio_files
 
 SYNTHETIC_ONE_IN = 20
 
