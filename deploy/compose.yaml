@@ -33,10 +33,6 @@ x-ready: &ready
   interval: 10s
   start_period: 5m
 
-x-healthy: &healthy
-  <<: *ready
-  test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/healthz')"]
-
 # Workers make the streams, which ingest may not.
 x-after-track: &after-track
   track: {condition: service_healthy}
@@ -44,7 +40,7 @@ x-after-track: &after-track
 services:
   nats:
     <<: *confined
-    image: nats:2.11-alpine
+    image: nats:2.15-alpine
     user: "10001:10001"
     command: [nats-server, -c, /etc/nats/server.conf, -sd, /data, -m, "8222"]
     env_file: secrets/nats.env
@@ -63,7 +59,7 @@ services:
 
   # A new volume belongs to root.
   nats-volume:
-    image: nats:2.11-alpine
+    image: nats:2.15-alpine
     entrypoint: [chown, "10001:10001", /data]
     network_mode: none
     volumes: ["nats:/data"]
@@ -91,7 +87,7 @@ services:
     command: ingest --http 0.0.0.0:8080
     env_file: [secrets/ingest.env]
     ports: ["${BIND:-127.0.0.1}:8081:8080"]
-    healthcheck: *healthy
+    healthcheck: *ready
     depends_on: *after-track
 
   console:
@@ -99,7 +95,9 @@ services:
     command: console --http 0.0.0.0:8080
     env_file: [secrets/console.env]
     ports: ["${BIND:-127.0.0.1}:8080:8080"]
-    healthcheck: *healthy
+    healthcheck:
+      <<: *ready
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/healthz')"]
     depends_on: *after-track
 
 configs:

@@ -20,11 +20,12 @@ spec:
             requests: {cpu: 500m, memory: 256Mi}
             limits: {memory: 2Gi}
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /readyz, port: http}
             timeoutSeconds: 3
-          # /healthz fails while NATS is away, and a restart would drop the calls.
           livenessProbe:
-            tcpSocket: {port: http}
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
 ---
 apiVersion: v1
 kind: Service

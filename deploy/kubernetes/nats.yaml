@@ -28,7 +28,7 @@ spec:
             matchLabels: {app: nats}
       containers:
         - name: nats
-          image: nats:2.11-alpine
+          image: nats:2.15-alpine
           command: [nats-server, -c, /etc/nats/cluster.conf, -sd, /data, -m, "8222"]
           ports:
             - {name: client, containerPort: 4222}

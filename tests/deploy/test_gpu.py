@@ -14,6 +14,7 @@ import pytest
 from earwitness_core.audio import CLIP_SAMPLES
 from earwitness_core.config import load_settings
 from earwitness_core.errors import ModelError
+from tests.deploy.site import DEPLOY, variables
 from tests.support import cli
 from workers.calibration import BUNDLED_MODEL_DIR
 from workers.experts import NETWORK_FILE, OUTPUTS
@@ -139,3 +140,10 @@ def test_the_gpu_check_runs_as_a_rehearsal():
     done = cli("--rehearse", "--duration", 0.2, "--workers", 2, command=script, env=environment)
     assert done.returncode == 0
     assert ": agrees" in done.stdout and "streams with 2 worker(s)" in done.stdout
+
+
+def test_the_deployments_gpu_variables_are_the_gpu_profile(monkeypatch):
+    expected = load_settings("gpu")
+    for name, value in variables(DEPLOY / "gpu.env").items():
+        monkeypatch.setenv(name, value)
+    assert load_settings() == expected
