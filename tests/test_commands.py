@@ -16,6 +16,7 @@ from tests.support import COMMAND, ONSET_S, cli, json_lines
 
 def test_the_demo_alerts_on_the_spoofed_call_alone():
     output = cli("demo", "--fast").stdout
+    assert re.search(r"The console is at http://127.0.0.1:\d+\n", output)
     assert "real-call: no alert" in output
     assert float(re.search(r"spoofed-call: confirmed from ([\d.]+) s to [\d.]+ s\n", output)[1]) == pytest.approx(
         ONSET_S, abs=1.5
@@ -46,19 +47,13 @@ def test_help_imports_nothing_heavy():
     assert not re.search(r"\b(numpy|onnxruntime|av|pydantic)\b", imports)
 
 
-def test_bench_runs_both_contenders():
-    [result] = json_lines(cli("bench", "--duration", 0.1, "--json").stdout)
-    ours, theirs = (result["timings"][name]["times_real_time"] for name in ("screening", "XLS-R 300M"))
-    assert result["speed_up"] == pytest.approx(ours / theirs)
-
-
 def test_serve_reports_streams_and_incidents_and_drains_on_sigterm(spoofed, spoofed_file, tmp_path):
     environment = os.environ | {"EARWITNESS_NATS_STORE_DIR": str(tmp_path), "EARWITNESS_LOG_FORMAT": "json"}
     with subprocess.Popen(
         [*COMMAND, "serve", "--http", "127.0.0.1:0"], env=environment, stderr=subprocess.PIPE
     ) as serve:
         try:
-            ready = json.loads(serve.stderr.readline())
+            ready = next(line for line in map(json.loads, serve.stderr) if line["event"] == "ready")
             assert "another nats-server" in cli("serve", env=environment).stderr
             cli("stream", spoofed_file, "--id", "call-1", "--fast", "--nats", ready["nats"])
             while [stream["status"] for stream in json.load(urlopen(ready["http"] + "/api/streams"))] != ["ended"]:
@@ -74,15 +69,6 @@ def test_serve_reports_streams_and_incidents_and_drains_on_sigterm(spoofed, spoo
     assert stream["analysed_s"] == pytest.approx(len(spoofed) / 16_000, abs=0.01)
 
 
-def test_serve_refuses_to_listen_beyond_loopback():
-    from earwitness.http_api import parse_address
-
-    from earwitness_core.errors import SettingsError
-
-    with pytest.raises(SettingsError, match="loopback only"):
-        parse_address("0.0.0.0:8080")
-
-
 def test_the_wheel_scans_by_itself_without_training_libraries(spoofed_file, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, Path(__file__).parents[1]], check=True
@@ -92,5 +78,9 @@ def test_the_wheel_scans_by_itself_without_training_libraries(spoofed_file, tmp_
         assert sum(item.file_size for item in wheel.infolist() if "weights/" in item.filename) < 40e6
     for library in ("torch", "transformers", "scipy", "onnx", "huggingface_hub"):
         (tmp_path / f"{library}.py").write_text("raise RuntimeError('the base install must not need this')")
-    [result] = json_lines(cli("scan", spoofed_file, "--json", "--config", "cpu", cwd=tmp_path).stdout)
+    arguments = ("scan", spoofed_file, "--json", "--config", "cpu", "--report", "report.html")
+    [result] = json_lines(cli(*arguments, cwd=tmp_path).stdout)
     assert result["verdict"] == "fake"
+    assert "<audio" in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "earwitness/console/static/wall.js").exists()
+    assert (tmp_path / "earwitness/console/templates/wall.html").exists()

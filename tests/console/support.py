@@ -87,7 +87,7 @@ class Console:
             return response
 
     async def get(self, path, **query):
-        response = await self.call("GET", path, params=query)
+        response = await self.call("GET", path, params=query or None)
         assert response.status == 200, response.content_text
         return await response.json() if response.content_type == "application/json" else response.content_text
 
