@@ -5,7 +5,8 @@ resources: [scalers.yaml, scrape.yaml]
 patches:
   # Or each apply would undo the scaling.
   - target: {kind: Deployment, name: screen|track|investigate}
-    patch: "[{op: remove, path: /spec/replicas}]"
+    patch: |
+      - {op: remove, path: /spec/replicas}
   - target: {kind: ScaledObject}
     patch: |
       # Your Prometheus

@@ -10,5 +10,3 @@ spec:
       interval: 5s
       authorization:
         credentials: {name: metrics, key: console-token}
-      relabelings:
-        - {action: replace, targetLabel: job, replacement: earwitness}
