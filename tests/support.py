@@ -42,3 +42,30 @@ async def until(condition, timeout_s=60):
         while not (value := await condition()):
             await asyncio.sleep(0.05)
     return value
+
+
+def music(samples, seed=0):
+    """Plucked chords over a drum, at unit level."""
+    rng, beat = np.random.default_rng(seed), 4000
+    time_s, audio = np.arange(4 * beat) / 16_000, np.zeros(samples + 4 * beat)
+    for count, start in enumerate(range(0, samples, beat)):
+        root = 110 * 2 ** ((0, 5, 7, 3)[count // 8 % 4] / 12)
+        for pitch in root * 2 ** (rng.choice([0, 7, 12, 16, 19, 24], 3, replace=False) / 12):
+            for partial in range(1, 9):
+                decay = np.exp(-time_s * (2 + partial))
+                audio[start : start + 4 * beat] += np.sin(2 * np.pi * pitch * partial * time_s) * decay / partial
+        audio[start : start + 800] += rng.normal(0, 0.4, 800) * np.exp(-np.arange(800) / 150)
+    return (audio[:samples] / audio[:samples].std()).astype(np.float32)
+
+
+def write_list(folder, real, synthetic, splits=("test",)):
+    """A manifest with both labels of every content. Only the speech is what it claims to be."""
+    rows = ["path,label,split,domain,source,generator"]
+    for label, voice in (("real", real), ("fake", synthetic)):
+        for number, piece in enumerate(np.array_split(voice, 6)):
+            bed = 0.05 * music(len(piece), number + 10 * (label == "fake"))
+            for domain, audio in (("speech", piece), ("singing", piece[::-1]), ("music", bed), ("sound", bed[::-1])):
+                name = write_audio(folder / f"{domain}-{label}{number}.wav", audio).name
+                rows.append(f"{name},{label},{splits[number % len(splits)]},{domain},source{number},tts{number}")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    return folder / "manifest.csv"

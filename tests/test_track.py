@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from earwitness_core.messages import Escalation, Investigation, Reading, Score
+from earwitness_core.results import AudioRef
 from earwitness_core.settings import TrackSettings
 from earwitness_core.vocabulary import CONTENTS
 from streamer.windowing import new_connection
@@ -30,7 +31,7 @@ CALIBRATION = Calibration(
 )
 
 
-def follow(values, answer=None, delay=0, content="speech", unfamiliar=False, restart=False):
+def follow(values, answer=None, delay=0, content="speech", unfamiliar=False, restart=False, audio=()):
     """None is a silent second. Investigations answer `delay` seconds late, with the stretch's mean unless told."""
     tracker, alerts, escalations, waiting = Tracker(LegState(leg=LEG), CALIBRATION, TrackSettings()), [], [], []
 
@@ -49,7 +50,7 @@ def follow(values, answer=None, delay=0, content="speech", unfamiliar=False, res
             v for v in values[escalation.start_sample // 16_000 : escalation.end_sample // 16_000] if v is not None
         ]
         odds = CALIBRATION.log_odds(sum(heard) / len(heard), len(heard)) if answer is None else answer
-        return tracker.on_investigation(Investigation(**escalation.model_dump(), log_odds=odds))
+        return tracker.on_investigation(Investigation(**escalation.model_dump(), log_odds=odds, evidence=audio))
 
     for second in range(len(values) + 1):
         value, ended = (values[second], False) if second < len(values) else (None, True)
@@ -108,6 +109,16 @@ def test_the_investigation_decides_the_final_state():
         "inconclusive",
     ]
     assert "no answer came" in follow(run, "fail")[0][-1].explanation
+
+
+def test_a_suspicion_is_announced_again_once_there_is_audio_to_hear():
+    audio = [AudioRef(stem="mixture", object_name="a", start_s=0, end_s=1, sha256="")]
+    alerts, _ = follow([5] * 200, answer=1, audio=audio)
+    assert [(alert.state, alert.evidence) for alert in alerts] == [
+        ("suspected", []),
+        ("suspected", audio),
+        ("inconclusive", audio),
+    ]
 
 
 def test_an_expert_that_cannot_keep_the_budget_raises_nothing():

@@ -7,6 +7,7 @@ import yaml
 from transformers import Wav2Vec2Config, Wav2Vec2Model, WhisperConfig, WhisperModel
 
 from earwitness import Monitor
+from earwitness.stages import Stages
 from earwitness.training.export import Ensemble, export_screening
 from earwitness.training.fit import fit
 from earwitness.training.recipe import RECIPES, Member, load_recipe
@@ -15,7 +16,9 @@ from earwitness.training.spectral_network import SpectralNetwork
 from earwitness.training.whisper_probe import WhisperProbe
 from earwitness_core.config import load_settings
 from earwitness_core.settings import ScreenSettings, Settings
-from tests.support import write_audio
+from tests.support import write_audio, write_list
+from workers.calibration import network_name
+from workers.components import Component
 from workers.experts import Network
 from workers.outside_expert import OutsideExpert
 
@@ -52,6 +55,20 @@ def test_a_trained_screening_model_loads_and_tells_its_two_voices_apart(corpus, 
     on_real, on_fake = monitor.scan(real, 16_000), monitor.scan(synthetic, 16_000)
     assert on_real.score < on_fake.score
     assert on_fake.verdict == "uncertain"  # so little development data cannot show that it keeps the budget
+
+
+def test_the_tools_train_export_and_calibrate(real, synthetic, tmp_path):
+    write_list(tmp_path, real, synthetic, splits=("train", "dev"))
+    members = [
+        {"kind": kind, "steps": 2, "batch_size": 2, "learning_rate": 0.001} for kind in ("spectral", "scene", "frames")
+    ]
+    folder = run_recipe(
+        tmp_path, members=members, pieces_per_shard=60, references=10, channels=False, composites=4, int8=False
+    )
+    stages = Stages(Settings(screen=ScreenSettings(model_dir=folder)))
+    assert stages.toolkit.calibration.scene_model == network_name(folder / "scene.onnx")
+    assert {entry.encoding.encoder for entry in stages.bank.bundled_entries} == {stages.experts.network.name}
+    assert np.isfinite(stages.toolkit.open(real[:48_000]).detect(Component("speech", 0, 3), on_stem=True).log_odds)
 
 
 def test_the_export_computes_what_the_networks_do_even_on_silence(real, tmp_path):

@@ -63,6 +63,10 @@ class Incident(BaseModel):
     announced_end_sample: int = 0
     has_news: bool = False
 
+    @property
+    def has_audio(self) -> bool:
+        return bool(self.investigation and self.investigation.evidence)
+
     def absorb(self, answer: Investigation, asked: Pending, asked_until: int) -> None:
         """Answers may come in any order: a confirmation always stands, and the latest audio sets the span."""
         self.has_news = True

@@ -18,7 +18,8 @@ class Scene(NamedTuple):
     """Shape (frames, CONTENTS): the probability that each is heard."""
     voice_mask: Samples
     level: Samples
-    """Each frame's power, relative to the whole."""
+    voice_level: Samples
+    """Each frame's power, and the voice's part of it, relative to the whole."""
 
 
 class Stems(NamedTuple):
@@ -41,8 +42,9 @@ class SceneModel:
     def listen(self, audio: Samples) -> Scene:
         spectrogram = power(analyse(audio / np.float32(rms(audio) + 1e-9)))
         mask, logits = run_session(self._session, self.name, spectrogram[None])
-        level = spectrogram.mean(axis=1)
-        return Scene(0.5 + 0.5 * np.tanh(logits[0] / 2), mask[0], level / (level.mean() + 1e-9))
+        relative = spectrogram / (spectrogram.mean() + 1e-9)
+        heard = 0.5 + 0.5 * np.tanh(logits[0] / 2)
+        return Scene(heard, mask[0], relative.mean(axis=1), (relative * np.square(mask[0])).mean(axis=1))
 
     def separate(self, audio: Samples, scene: Scene) -> Stems:
         voice = synthesise(analyse(audio) * scene.voice_mask, len(audio))

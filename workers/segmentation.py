@@ -1,6 +1,7 @@
 """Turns the probabilities of each frame's content into components."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,11 @@ from workers.spectrogram import FRAME_S
 _VOICE_EDGE, _VOICE_CHANGE = 4.0, 40.0
 _BACKGROUND_EDGE, _BACKGROUND_CHANGE = 80.0, 400.0
 _LONGEST_PAUSE_S, _SHORTEST_S = 2.0, 0.5
+_VOICE_RANGE_DB = 22
 _SURE = 0.01
 
 
-def find_components(heard: Samples, kinds: Samples, duration_s: float) -> list[Component]:
+def find_components(heard: Samples, kinds: Samples, voice_level: Samples, duration_s: float) -> list[Component]:
     """Voices in order of time, then backgrounds. Both arrays are probabilities, of shape (frames, CONTENTS).
 
     `heard` says when each layer is there; `kinds` is a second opinion on which of its two contents it is.
@@ -35,7 +37,16 @@ def find_components(heard: Samples, kinds: Samples, duration_s: float) -> list[C
         states = np.full(len(heard), -1)
         states[frames] = ~_two_states(first_kind[frames], change, _pauses(frames))
         found += _joined(_runs(states, contents, duration_s))
-    return found
+    return [_trimmed(one, voice_level) if one.is_voice else one for one in found]
+
+
+def _trimmed(voice: Component, level: Samples) -> Component:
+    """The network's edges are blurred, and the separated voice's loudness is not."""
+    first = round(voice.start_s / FRAME_S)
+    own = level[first : round(voice.end_s / FRAME_S)]
+    loud = first + np.flatnonzero(own >= own.max() * 10 ** (-_VOICE_RANGE_DB / 10))
+    start_s, end_s = (round(float(frame) * FRAME_S, 2) for frame in (loud[0], loud[-1] + 1))
+    return Component(voice.content, start_s, min(end_s, voice.end_s)) if end_s - start_s >= _SHORTEST_S else voice
 
 
 def _log_ratio(pair: Samples) -> Samples:
@@ -63,7 +74,7 @@ def _two_states(log_odds: Samples, cost: float, cheap: NDArray[np.bool_] | None 
 
 def _runs(states: NDArray[np.int64], contents: tuple[Content, ...], duration_s: float) -> Iterator[Component]:
     edges = [0, *(np.flatnonzero(np.diff(states)) + 1), len(states)]
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         if start < end and states[start] >= 0:
             yield Component(
                 contents[states[start]],

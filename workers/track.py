@@ -85,11 +85,13 @@ class Tracker:
             self.state.survey = answer
         incident = self._incident_for(asked, answer)
         if incident is not None:
-            was_confirmed = incident.state == "confirmed"
+            was_confirmed, had_audio = incident.state == "confirmed", incident.has_audio
             incident.absorb(answer, asked, asked_until)
             has_grown = seconds(incident.end_sample - incident.announced_end_sample) >= _NEWSWORTHY_S
             if incident.state == "confirmed" and (has_grown or not was_confirmed):
                 self._alert(incident)
+            elif incident.is_open and incident.has_audio and not had_audio:
+                self._alert(incident)  # the operator can listen now, and need not wait for the run to end
             self._settle(incident)
         return self._drain()
 
@@ -201,7 +203,7 @@ class Tracker:
         self._ask(escalation, stretch, incident, until)
 
     def _survey(self) -> None:
-        """Screening judges only the foreground, in stretches, so a brief recording with more in it is examined whole."""
+        """Screening judges only the foreground, so a brief recording with more in it is examined whole."""
         state = self.state
         points = sorted(point for evidence in state.layers.values() for point in evidence.points)
         judged_s = sum(evidence.judged_s for evidence in state.layers.values())

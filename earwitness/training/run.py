@@ -77,9 +77,9 @@ def _train_own(
     calibrate(folder, training, dev, streams, recipe.references)
     # An empty site bank, so that this machine's adaptations stay out of the model.
     settings = Settings(screen=ScreenSettings(model_dir=folder), bank=BankSettings(dir=shards.folder / "no-bank"))
-    build_bank(Stages(settings), dev)
-    if tools:
+    if tools:  # before the bank is built, or each development clip would be voted on by itself
         calibrate_tools(Stages(settings).scorer, folder, dev, recipe.composites)
+    build_bank(Stages(settings), dev)
 
 
 def gather(labelled: Sequence[Path], name: str) -> list[Recording]:

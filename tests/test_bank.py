@@ -1,0 +1,172 @@
+"""The exemplar bank, `adapt` and reviews."""
+
+import asyncio
+import sqlite3
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from earwitness import Monitor
+from earwitness.adaptation import proposal
+from earwitness.cli.adapt import Target, adapt, undo
+from earwitness.corpus.manifest import read_labelled
+from earwitness.stages import Stages
+from earwitness_core.audio import to_pcm16
+from earwitness_core.bus import connect
+from earwitness_core.errors import InputError, ModelError
+from earwitness_core.evidence import EvidenceStore
+from earwitness_core.settings import BankSettings, NatsSettings, Settings
+from tests.support import cli, json_lines, until, write_audio, write_list
+from workers.bank.entries import Encoding, Entry
+from workers.bank.folder import BankFolder, bundled_folder
+from workers.calibration import BUNDLED_MODEL_DIR
+from workers.services.bank import SharedBank, follow_bank
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(bank=BankSettings(dir=tmp_path / "bank"))
+
+
+@pytest.fixture
+def misjudged(synthetic, tmp_path):
+    """A site whose real callers the expert takes for synthetic."""
+    (tmp_path / "site" / "real").mkdir(parents=True)
+    for number, piece in enumerate(np.array_split(synthetic, 6)):
+        write_audio(tmp_path / "site" / "real" / f"{number}.wav", piece)
+    return tmp_path / "site"
+
+
+def score(settings, audio):
+    return Monitor(settings).scan(audio, 16_000).score
+
+
+def test_the_bundled_weights_are_small_and_hold_only_audio_that_may_be_shared():
+    assert sum(path.stat().st_size for path in BUNDLED_MODEL_DIR.rglob("*")) <= 40e6
+    heard = [entry for entry in bundled_folder().entries() if entry.pcm]
+    assert {entry.source for entry in heard} == {"own/piper", "own/kokoro", "asterisk/prompts"}
+    assert all(entry.playable for entry in heard)
+
+
+def test_adapting_on_real_audio_lowers_its_score_and_can_be_undone(misjudged, settings, synthetic, monkeypatch):
+    monkeypatch.setenv("EARWITNESS_BANK_DIR", str(settings.bank.dir))
+    before = score(settings, synthetic)
+    done = cli("adapt", misjudged / "real", "--all-real", "--json")
+    [applied] = json_lines(done.stdout)[0]["applied"]
+    assert (done.returncode, applied["real"], applied["fake"]) == (0, 6, 0)
+    assert applied["after"]["log_loss_bits"] < applied["before"]["log_loss_bits"]
+    assert score(settings, synthetic) < before - 0.02
+    assert "6 exemplars are erased" in cli("adapt", "--undo").stdout
+    assert (score(settings, synthetic), BankFolder(settings.bank.dir).entries()) == (before, [])
+    assert "no adaptation to undo" in cli("adapt", "--undo").stderr
+
+
+async def test_a_worse_state_is_not_kept(real, synthetic, settings, tmp_path, monkeypatch, capsys):
+    rows = [row for row in read_labelled(write_list(tmp_path, real, synthetic)) if row.domain == "speech"]
+    monkeypatch.setattr(proposal, "fit_weights", lambda *_: proposal.Weights(expert=0, vote=0))
+    assert await adapt(rows, Target(None, settings), as_json=False) == 3
+    assert "made it worse" in capsys.readouterr().out
+    assert not settings.bank.dir.exists()
+
+
+async def test_bad_input_is_named_and_changes_nothing(misjudged, settings, capsys):
+    rows = read_labelled(misjudged)
+    assert await adapt(rows[:2], Target(None, settings), as_json=False) == 3
+    assert "needs 5 recordings" in capsys.readouterr().out
+    (misjudged / "fake").mkdir()
+    (misjudged / "fake" / "copy.wav").write_bytes(rows[0].path.read_bytes())
+    with pytest.raises(InputError, match="both real and fake"):
+        await adapt(read_labelled(misjudged), Target(None, settings), as_json=False)
+    assert not settings.bank.dir.exists()
+
+
+async def test_no_audio_is_stored_when_the_site_keeps_none(misjudged, settings):
+    private = settings.model_copy(update={"nats": NatsSettings(audio_on_disk=False)})
+    assert await adapt(read_labelled(misjudged), Target(None, private), as_json=True) == 0
+    assert [entry.pcm for entry in BankFolder(settings.bank.dir).entries()] == [b""] * 6
+
+
+def test_a_bank_of_another_encoder_is_embedded_again_and_loses_nothing(settings, synthetic):
+    folder, old = BankFolder(settings.bank.dir), Encoding(encoder="screen-old", embedding=[1, 0], evidence=0)
+    entry = Entry(exemplar_id="a", label="fake", generator="g", playable=True, encoding=old, pcm=to_pcm16(synthetic))
+    folder.put(entry, Entry(exemplar_id="without-audio", label="real", encoding=old))
+    stages = Stages(settings)
+    embedding = stages.bank.hear(synthetic, "speech").embeddings.mean(axis=0)
+    assert stages.bank.nearest(embedding, "speech")[0].entry.exemplar_id == "a"
+    stored = folder.get("a")
+    assert (stored.encoding.encoder, stored.model_copy(update={"encoding": old})) == (stages.bank.encoder, entry)
+    assert folder.get("without-audio").encoding == old
+
+
+def test_the_first_format_opens_and_a_later_one_is_refused(settings):
+    folder = BankFolder(settings.bank.dir)
+    folder.put()
+    header = '{"format_version":%d,"exemplar_id":"a","label":"real","added_at":"2027-01-04T00:00:00Z"}'
+    with sqlite3.connect(folder.path / "bank.sqlite") as database:
+        database.execute("INSERT INTO exemplars VALUES ('a', ?, ?)", [(header % 1).encode(), b"\n\x00"])
+    assert [(entry.label, entry.pcm) for entry in folder.entries()] == [("real", b"\n\x00")]
+    with database:
+        database.execute("UPDATE exemplars SET header = ?", [(header % 2).encode()])
+    with pytest.raises(ModelError, match="format_version"):
+        folder.entries()
+
+
+def test_reviewed_audio_expires(settings):
+    folder, long_ago = BankFolder(settings.bank.dir), datetime.now(UTC) - timedelta(days=91)
+    folder.put(
+        Entry(exemplar_id="old", label="real", decision="real", added_at=long_ago),
+        Entry(exemplar_id="new", label="real", decision="real"),
+    )
+    assert [entry.exemplar_id for entry in Stages(settings).bank.site_entries] == ["new"]
+    assert folder.get("old") is None
+
+
+async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings, synthetic, misjudged):
+    monitor, stop = Monitor(settings), asyncio.Event()
+    bank = monitor.stages.bank
+
+    def last_alert():
+        live = monitor.stream("call", 16_000)
+        return (live.feed(synthetic) + live.close())[-1]
+
+    async def holds(*labels):
+        async def check():
+            return [entry.label for entry in bank.site_entries] == list(labels)
+
+        await until(check)
+
+    async with connect(nats_url) as client:
+        js, alert, before = client.jetstream(), last_alert(), monitor.scan(synthetic, 16_000).score
+        following = asyncio.create_task(follow_bank(js, bank, settings, stop))
+        store, shared = await EvidenceStore.open(js, settings.nats), await SharedBank.open(js, settings)
+        alert.evidence = [await store.put("call", "one", "mixture", synthetic, 0)]
+
+        allowed = await shared.learn(alert, "allowed")
+        await holds("fake")
+        assert (last_alert().state, last_alert().allowed_voice) == ("confirmed", allowed.exemplar_id)
+
+        await shared.learn(alert, "real")
+        await holds("real")
+        assert monitor.scan(synthetic, 16_000).score < before - 0.02
+
+        assert (await shared.erase("call"), await store.erase("call")) == (1, 1)
+        await holds()
+        assert await store.get(alert.evidence[0].object_name) is None
+
+        assert await adapt(read_labelled(misjudged), Target(nats_url, settings), as_json=True) == 0
+        await holds(*["real"] * 6)
+        await undo(Target(nats_url, settings))
+        await holds()
+        assert monitor.scan(synthetic, 16_000).score == before
+        stop.set()
+        await following
+
+
+def test_evaluate_measures_adaptation_and_stores_nothing(real, synthetic, settings, tmp_path, monkeypatch):
+    monkeypatch.setenv("EARWITNESS_BANK_DIR", str(settings.bank.dir))
+    done = cli("evaluate", write_list(tmp_path, real, synthetic), "--domain", "speech", "--adaptation", "--json")
+    rates = json_lines(done.stdout)[0]["eer"]["all"]
+    assert rates.keys() == {"expert alone", "exemplars alone", "routed", "adapted", "adapted on real only"}
+    assert rates["adapted"] == rates["expert alone"] == 0
+    assert not settings.bank.dir.exists()
