@@ -26,7 +26,11 @@ class OmniNetwork(Network):
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         if "<|audio_bos|>" not in self.tokenizer.get_vocab():
             raise ModelError(f"{name} is not a Qwen2.5-Omni model; serve other models behind allm.url")
-        self.thinker = Qwen2_5OmniThinkerForConditionalGeneration.from_pretrained(name, dtype=dtype)
+        self.thinker, report = Qwen2_5OmniThinkerForConditionalGeneration.from_pretrained(
+            name, dtype=dtype, output_loading_info=True
+        )
+        if report["missing_keys"]:  # transformers would fill them with random numbers
+            raise ModelError(f"{name} lacks some of Qwen2.5-Omni's weights, such as {min(report['missing_keys'])}")
         self._log_mel = WhisperFeatureExtractor.from_pretrained(name)
 
     @property

@@ -1,0 +1,132 @@
+"""Both phases of ICLAD for a large model, and how far an opinion counts."""
+
+import asyncio
+import json
+
+import numpy as np
+import pytest
+
+from earwitness.allm import explain, prompt_study
+from earwitness.allm.asking import Asking
+from earwitness.allm.weight import proved_weight
+from earwitness.corpus.manifest import Recording
+from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE
+from earwitness_core.bus import connect
+from tests.allm.support import EVIDENCE, SECOND, call, ending, endpoint, fill_bank, in_turn, settings_with
+from workers.allm.chat import OutageError
+from workers.allm.iclad.record import Record
+from workers.bank.exemplars import ExemplarBank
+from workers.services.bank import SharedBank
+from workers.tools import Toolbox
+
+
+@pytest.fixture
+def bank(tmp_path, real, synthetic, monkeypatch):
+    monkeypatch.setattr(ExemplarBank, "bundled_entries", [])
+    return fill_bank(tmp_path, real, synthetic)
+
+
+def settings_for(server, bank, **allm):
+    quick = {"comparison": "pairwise", "retries": 0, "concurrency": 1}
+    return settings_with(server.allm | quick | allm, bank={"dir": bank.path})
+
+
+def opining(label, **changes):
+    tooldf = in_turn(call(start=0, end=3), ending("fake"))
+
+    def answer(request):
+        if "response_format" not in request:
+            return tooldf(request)
+        evidence = EVIDENCE | changes | {"label": label}
+        if len(request["messages"][1]["content"]) > 5:
+            evidence["reconciliation"] = "The pauses are unlike those of the exemplars."
+        return json.dumps(evidence)
+
+    return answer
+
+
+def direct_unfamiliar(settings, audio, monkeypatch):
+    monkeypatch.setattr(Toolbox, "out_of_distribution", lambda *_: True)
+    asking = Asking(settings)
+    return asking.orchestrator.direct(asking.stages.toolkit.open(audio[: 3 * SECOND]))
+
+
+def test_the_offline_phase_is_blind_at_first_and_resumes_after_an_outage(bank, capsys):
+    answer = opining("fake")
+    with endpoint(lambda request: (503, {}, b"") if len(server.requests) == 9 else answer(request)) as server:
+        with pytest.raises(OutageError):
+            explain.run(None, True, settings_for(server, bank))
+        assert sum(bool(entry.evidence) for entry in bank.entries()) == 4
+        capsys.readouterr()
+        assert explain.run(None, True, settings_for(server, bank)) == 0
+        outcome, asked = json.loads(capsys.readouterr().out), len(server.requests)
+        explain.run(None, False, settings_for(server, bank))
+    assert asked == len(server.requests) == 12 * 3 + 1
+    assert [outcome["explained"][0][name] for name in ("kept", "written")] == [4, 8]
+    assert [outcome["proved"][0][name] for name in ("valid", "right", "weight")] == [12, 6, 0]
+    assert all(entry.evidence.for_real == EVIDENCE["for_real"] and entry.pcm for entry in bank.entries())
+    assert ["known to be real" in json.dumps(one["messages"]) for one in server.requests[:2]] == [False, True]
+    for request in server.requests[-12:]:
+        clips = [part["input_audio"]["data"] for part in request["messages"][1]["content"] if "input_audio" in part]
+        assert len(set(clips)) == 11  # the held-out exemplar is not among its own examples
+
+
+async def test_exemplars_on_nats_get_their_evidence_there(bank, nats_url):
+    entries = bank.entries()
+    bank.erase()
+    with endpoint(opining("fake")) as server:
+        settings = settings_for(server, bank, comparison="none")
+        async with connect(nats_url) as client:
+            shared = await SharedBank.open(client.jetstream(), settings)
+            await shared.put(*entries)
+            assert await asyncio.to_thread(explain.run, nats_url, False, settings) == 0
+            assert [entry.evidence.model for entry in await shared.entries()] == ["mock"] * 12
+    assert bank.entries() == []
+
+
+@pytest.mark.parametrize("prompt", ["pairwise", "knowledge", "simple"])
+def test_the_online_prompt_has_five_of_each_label(bank, prompt):
+    recordings = [Recording(REAL_SAMPLE, "real"), Recording(SYNTHETIC_SAMPLE, "fake")]
+    with endpoint(opining("fake")) as server:
+        explain.run(None, False, settings_for(server, bank, comparison="none"))
+        report = prompt_study.measure(Asking(settings_for(server, bank)), recordings, prompt)
+    parts = server.requests[-1]["messages"][1]["content"]
+    text = "".join(part.get("text", "") for part in parts)
+    assert sum("input_audio" in part for part in parts) == 11
+    assert (text.count("label: real\n"), text.count("label: fake\n")) == (5, 5)
+    assert text.count(EVIDENCE["reconciliation"]) == 10 * (prompt == "pairwise")
+    assert ("Attend to breathing" in text) == (prompt == "knowledge")
+    figures = report.groups["all"]
+    assert (report.valid, figures.expert, figures.opinion, figures.weighted) == (1, 1, pytest.approx(1 / 3), 1)
+
+
+@pytest.mark.parametrize(
+    ("label", "proved_by", "log_odds"), [("fake", "mock", 0.7), ("fake", "another", 0), ("real", "mock", 0)]
+)
+def test_an_opinion_counts_as_proved_and_words_cannot_lower_a_score(
+    bank, monitor, synthetic, monkeypatch, label, proved_by, log_odds
+):
+    record = Record()
+    record.trial(proved_by, "pairwise", monitor.stages.bank.encoder, "speech").weight = 0.7
+    record.write(bank.path)
+    with endpoint(opining(label)) as server:
+        opinion = direct_unfamiliar(settings_for(server, bank), synthetic, monkeypatch).opinion
+    assert (opinion.label, opinion.log_odds, opinion.for_fake) == (label, log_odds, EVIDENCE["for_fake"])
+
+
+def test_an_invalid_opinion_leaves_the_trajectory_standing(bank, synthetic, monkeypatch):
+    with endpoint(opining("real", for_real="")) as server:
+        direction = direct_unfamiliar(settings_for(server, bank), synthetic, monkeypatch)
+    assert (direction.opinion, bool(direction.trajectory)) == (None, True)
+    assert "left its evidence empty" in direction.notes[-1]
+
+
+def test_only_an_opinion_that_adds_to_the_expert_earns_weight():
+    rng = np.random.default_rng(0)
+    fake = rng.random(400) < 0.5
+    expert = 2 * fake - 1 + rng.normal(0, 1, 400)
+    helpful = fake ^ (rng.random(400) < 0.2)
+    assert 0.8 < proved_weight(fake, helpful, expert) < np.log(4)
+    for useless in (rng.random(400) < 0.5, expert > 0, ~helpful, np.ones(400)):
+        assert proved_weight(fake, useless, expert) == 0
+    assert proved_weight(fake[:6], fake[:6], expert[:6]) == proved_weight([], [], []) == 0

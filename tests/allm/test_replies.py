@@ -1,0 +1,139 @@
+"""The reply parsers: they read what training writes, and no other reply raises anything but OrchestratorError."""
+
+import json
+import math
+import random
+import re
+from contextlib import suppress
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from earwitness.allm.lessons import trajectory
+from earwitness.corpus.composer import Part
+from earwitness_core.errors import OrchestratorError
+from tests.allm.support import EVIDENCE, SECOND
+from workers.allm.chat import Clip, Deadline
+from workers.allm.iclad.case import Case, Example
+from workers.allm.iclad.choosing import Choosing
+from workers.allm.iclad.cues import CUES, measure
+from workers.allm.iclad.writing import Writing
+from workers.allm.timeline import Timeline, timeline_of
+from workers.allm.tooldf.compact import Compact
+from workers.allm.tooldf.hermes import Hermes
+from workers.allm.tooldf.turns import SEPARATOR, components_of
+from workers.components import Component
+
+DIALECTS = [Compact(), Hermes("rules")]
+SCENE = [Component("speech", 0.3, 4.2), Component("singing", 4.2, 12.0), Component("music", 0.0, 12.0)]
+CLIP = Clip(np.zeros(0, np.float32), Timeline((0, 3, 42, 120), np.zeros((3, 4), np.float32)))
+SCRAPS = [
+    *["<tool_call>", "</tool_call>", "<tool_response>", "<answer>", "</answer>", "NaN", "1e999", "null", "\\ud800"],
+    *["\ud800", "[" * 3000, "9" * 5000, "Call: ", "none", "pitch", "fake", *'{}":,-.\\\n\r\0\x85\u0663'],
+]
+
+
+def lesson(dialect, fake):
+    return trajectory(dialect, CLIP, [Part(one, fake, "") for one in SCENE], np.random.default_rng(1))
+
+
+def mutations(replies, count=1500):
+    rng = random.Random(0)
+    for _ in range(count):
+        text = rng.choice(replies)
+        for _ in range(rng.randint(1, 3)):
+            start = rng.randint(0, len(text))
+            text = text[:start] + rng.choice([*SCRAPS, "", *replies]) + text[start + rng.choice([0, 1, 5, 999]) :]
+        yield text
+
+
+def decide(reasoner, reply):
+    examples = [Example(CLIP, label, dict.fromkeys(CUES, value)) for label, value in [("real", 0), ("fake", 9)] * 5]
+    model = SimpleNamespace(chat=lambda *_: SimpleNamespace(ask=lambda *_: reply))
+    return reasoner.decide(model, Case(CLIP, dict.fromkeys(CUES, 8) | {"noise": 1}, examples), "pairwise", Deadline(9))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("fake", [False, True])
+def test_a_lesson_reads_back_as_its_ground_truth(dialect, fake):
+    turns = [dialect.parse(reply, not at) for at, (_, reply) in enumerate(lesson(dialect, fake).exchanges)]
+    assert [one for turn in turns for one in turn.calls] == [SEPARATOR, *SCENE]
+    assert turns[-1].answer == ("fake" if fake else "real")
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_captions_and_calls_do_not_depend_on_authenticity(dialect):
+    real, fake = ([reply for _, reply in lesson(dialect, label).exchanges[:-1]] for label in (False, True))
+    assert real == fake
+    assert not re.search(r"\b(real|fake|synthetic|genuine)\b", "".join(real))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_fuzzed_trajectories(dialect):
+    parsed = 0
+    for number, reply in enumerate(mutations([reply for _, reply in lesson(dialect, True).exchanges])):
+        with suppress(OrchestratorError):
+            turn = dialect.parse(reply, is_first=number % 2 == 0)
+            assert bool(turn.calls) != bool(turn.answer)
+            assert all(math.isfinite(one.duration_s) for one in components_of(turn.calls))
+            assert "<tool_response>" not in turn.text
+            parsed += 1
+    assert 0 < parsed < number
+
+
+@pytest.mark.parametrize(
+    ("reasoner", "valid"),
+    [
+        (Choosing(), "Real: noise\nFake: pitch\nKeep: pitch\nAnswer: fake\n"),
+        (Writing(), f"```json\n{json.dumps(EVIDENCE | {'label': 'fake'})}\n```"),
+    ],
+)
+def test_fuzzed_opinions(reasoner, valid):
+    assert decide(reasoner, valid)[0] == "fake"
+    for reply in mutations([valid], 600):
+        with suppress(OrchestratorError):
+            label, evidence = decide(reasoner, reply)
+            assert label in ("real", "fake")
+            assert all(text.encode() for text in evidence)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"for_real": " "}, "empty"),
+        ({"for_real": "One or two sentences on whatever in this recording suggests that it is genuine."}, "echoed"),
+        ({"for_real": EVIDENCE["for_fake"]}, "echoed"),
+        ({"for_fake": "Hello, I am calling about my account balance."}, "transcript"),
+        ({"label": "unsure"}, "lacks the fields"),
+    ],
+)
+def test_empty_echoed_and_transcribed_evidence_is_rejected(change, message):
+    with pytest.raises(OrchestratorError, match=message):
+        decide(Writing(), json.dumps(EVIDENCE | {"label": "fake"} | change))
+
+
+def test_a_chosen_cue_must_point_the_way_that_it_is_said_to():
+    with pytest.raises(OrchestratorError, match="does not point that way"):
+        decide(Choosing(), "Real: pitch\nFake: pitch\nKeep: none\nAnswer: real\n")
+
+
+def test_cues_measure_what_they_name():
+    time_s = np.arange(4 * SECOND) / SECOND
+    steady = np.sin(2 * np.pi * 150 * time_s).astype(np.float32)
+    gliding = np.sin(2 * np.pi * (100 * time_s + 20 * time_s**2)).astype(np.float32)
+    hiss = np.random.default_rng(0).normal(0, 0.007, len(time_s)).astype(np.float32)
+    paused = measure(steady * (abs(time_s - 2) > 0.5) + hiss)
+    assert (paused["pauses"], paused["noise"]) == (pytest.approx(25, abs=2), pytest.approx(-40, abs=2))
+    assert measure(steady)["pitch"] < 0.5 < 5 < measure(gliding)["pitch"]
+    assert measure(steady)["bandwidth"] < 4 < measure(hiss)["bandwidth"]
+    assert all(math.isfinite(value) for size in (1, 999) for value in measure(np.zeros(size, np.float32)).values())
+
+
+@pytest.mark.parametrize("frames", [1, 4, 7, 300, 3200])
+def test_a_timeline_covers_any_clip_in_a_few_stretches(frames):
+    levels = np.random.default_rng(frames).random((frames // 50 + 1, 4), np.float32).repeat(50, axis=0)[:frames]
+    ticks = timeline_of(levels).ticks
+    assert (ticks[0], ticks[-1]) == (0, max(1, round(frames / 5)))
+    assert list(ticks) == sorted(set(ticks))
+    assert len(ticks) <= 9
