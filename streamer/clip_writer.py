@@ -9,10 +9,11 @@ import numpy as np
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.messages import Clip
 from streamer.concealment import bridge
+from streamer.keypad import HELD_SAMPLES
 from streamer.resample import Resampler
 from streamer.windowing import LOSS_NOTE, Gap, Windower
 
-_LOOK_AHEAD_S = 0.05
+_LOOK_AHEAD_S = HELD_SAMPLES / SAMPLE_RATE + 0.005
 """What the resampler and the keypad blanker need to see of the next second."""
 _LONGEST_CONCEALED_S = 0.125
 _MOST_CONCEALED_IN_A_SECOND_S = 0.3

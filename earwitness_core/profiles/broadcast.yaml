@@ -1,6 +1,7 @@
 # Programmes that run for days. List yours in a file that begins with `extends: broadcast`; see docs/sources.md.
 audio:
   channels: mix # a stereo programme is one stream, with one alert for each event
+  blank_keypad_tones: false # a programme is public, and some chords pass for a key
 track:
   idle_deadline_s: 60 # HLS arrives a segment at a time
 ingest:

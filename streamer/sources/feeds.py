@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 import structlog
-from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential_jitter
+from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential, wait_random
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError, SettingsError
@@ -69,7 +69,7 @@ class Feed:
         while not self._stop.is_set():
             Retrying(
                 retry=retry_if_result(lambda was_healthy: not was_healthy),
-                wait=wait_exponential_jitter(0.5, LONGEST_BACKOFF_S, jitter=0.5),
+                wait=wait_exponential(0.5, LONGEST_BACKOFF_S) + wait_random(0, 0.5),
                 stop=is_stopped,
                 sleep=self._wait,
                 retry_error_callback=is_stopped,
