@@ -9,9 +9,10 @@ from typing import Any
 
 from nats.js import JetStreamContext
 
+from earwitness.parallel import usable_cores
 from earwitness.stages import Stages
 from earwitness_core.bus import ensure_layout, pause
-from earwitness_core.settings import NatsSettings
+from earwitness_core.settings import NatsSettings, ScreenSettings
 from workers.calibration import load_calibration
 from workers.services.bank import follow_bank
 from workers.services.escalations import run_investigate
@@ -22,6 +23,8 @@ from workers.services.track import run_track
 
 DRAIN_S = 10
 _LAYOUT_CHECK_S = 15
+_MOST_LANES = 4
+"""Beyond this, one process's messaging is the limit."""
 
 
 def on_termination(stop: Callable[[], None]) -> None:
@@ -48,7 +51,7 @@ async def running_workers(
     if screener or investigator:
         services["bank"] = follow_bank(js, stages.bank, settings, stop)
     if screener:
-        services["screen"] = run_screen(js, screener, settings.screen, workers["screen"], stop)
+        services["screen"] = run_screen(js, screener, settings.screen, _lanes(settings.screen), workers["screen"], stop)
     if "track" in roles:
         services["track"] = run_track(js, calibration, settings.track, workers["track"], stop)
     if investigator:
@@ -64,6 +67,11 @@ async def running_workers(
                     task.cancel()
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+def _lanes(settings: ScreenSettings) -> int:
+    spare = usable_cores() // settings.threads if settings.device == "cpu" else 1
+    return settings.lanes or max(1, min(spare, _MOST_LANES))
 
 
 async def _keep_layout(js: JetStreamContext, settings: NatsSettings, stop: asyncio.Event) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated
 
 import numpy as np
 import typer
@@ -37,9 +36,9 @@ class _BaselineScreener(Screener):
         self._expert.run(None, {"clips": np.resize(from_pcm16(pcm), (1, baseline.WINDOW_SAMPLES))})
 
 
-def main(threads: Annotated[int, typer.Argument(min=1)], nats: Nats = None, config: Config = None) -> None:
+def main(nats: Nats = None, config: Config = None) -> None:
     stages = Stages(settings_from(config))
-    stages.screener = _BaselineScreener(stages.scorer, threads)
+    stages.screener = _BaselineScreener(stages.scorer, stages.settings.screen.threads)
     asyncio.run(worker("screen", nats, None, stages))
 
 

@@ -61,6 +61,7 @@ class Trial(BaseModel):
     investigations: int
     missed_investigations: int
     investigation_ms: dict[str, int]
+    """From the escalation of suspicious audio to its answer."""
     confirmed: dict[str, tuple[int, int]]
     """For the real and the synthetic calls: how many had a confirmed incident, and of how many."""
     cpu_cores: dict[str, float]
@@ -104,10 +105,9 @@ def _start_parts(running: Deployment, load: Load, settings: Settings) -> list[in
         command = "serve" if is_whole else "ingest"
         running.start(command, [command, "--http", "127.0.0.1:0"], config | {"ingest": ingest})
     if load.layout == "baseline":
-        copies = min(2, cores)  # each holds 1.3 GB of weights
-        for _ in range(copies):
-            running.start("screen", [str(cores // copies)], config, "earwitness.benchmark.baseline_worker")
-    counts = {"screen": cores * 2 // 3, "track": min(cores // 8, subjects.PARTITIONS), "investigate": cores // 4}
+        lanes = {"screen": config.get("screen", {}) | {"lanes": min(cores, 64), "batch_size": 4}}
+        running.start("screen", [], config | lanes, "earwitness.benchmark.baseline_worker")
+    counts = {"screen": -(-cores // 4), "track": min(cores // 8, subjects.PARTITIONS), "investigate": cores // 4}
     for role in {"workers": counts, "baseline": ["track", "investigate"], "serve": []}[load.layout]:
         for _ in range(max(1, counts[role])):
             running.start_worker(role, config)
@@ -155,7 +155,7 @@ def _report(
         not_analysed_s=not_analysed_s.sum(),
         unaccounted_s=(lengths_s - analysed_s - not_analysed_s).clip(0).sum(),
         analysed_share=(round((analysed_s / lengths_s).min(), 3), round((analysed_s / lengths_s).max(), 3)),
-        investigations=len(witness.investigation_latencies_s),
+        investigations=witness.investigations,
         missed_investigations=witness.missed_investigations,
         investigation_ms=investigation_ms,
         confirmed={kind: (len(ids[kind] & witness.confirmed), len(ids[kind])) for kind in kinds},

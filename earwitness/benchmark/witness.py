@@ -19,7 +19,7 @@ class Witness:
         self._calls = {call.stream_id: call for call in calls}
         self._asked_at: dict[str, float] = {}
         self.score_latencies_s, self.investigation_latencies_s = array("f"), array("f")
-        self.missed_investigations = 0
+        self.investigations = self.missed_investigations = 0
         self.confirmed: set[str] = set()
         self.accounts: dict[str, tuple[float, float]] = {}
         """The seconds analysed and not analysed of each call that has ended."""
@@ -42,10 +42,12 @@ class Witness:
             self.score_latencies_s.append(time.monotonic() - spoken_at)
 
     async def _on_escalation(self, message: Msg) -> None:
-        self._asked_at[Escalation.decode(message.data).escalation_id] = time.monotonic()
+        if (escalation := Escalation.decode(message.data)).reason == "suspicious":
+            self._asked_at[escalation.escalation_id] = time.monotonic()
 
     async def _on_investigation(self, message: Msg) -> None:
         answer = Investigation.decode(message.data)
+        self.investigations += not answer.failure
         if (asked_at := self._asked_at.pop(answer.escalation_id, None)) and not answer.failure:
             self.investigation_latencies_s.append(time.monotonic() - asked_at)
 

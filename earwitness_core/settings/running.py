@@ -40,6 +40,8 @@ class NatsSettings(Section):
 class ScreenSettings(Section):
     model_dir: Path | None = None
     threads: Annotated[int, Field(ge=1, le=256)] = 1
+    lanes: Annotated[int, Field(ge=1, le=64)] | None = None
+    """Batches that a worker scores at once. If not set, as many as its cores allow, up to four; on a GPU, one."""
     batch_size: Annotated[int, Field(ge=1, le=1024)] = 16
     device: Device = "cpu"
     max_lag_s: Seconds = 5

@@ -16,8 +16,10 @@ def main(role: str, delay_s: float, nats: str = "", config: str = "", http: str 
     work = getattr(stage, role)
 
     def slowly(first, *others, **options):
-        time.sleep(delay_s * (sum(clip.kind == "audio" for clip in first) if role == "screen" else 1))
-        return work(first, *others, **options)
+        due = time.monotonic() + delay_s * (sum(clip.kind == "audio" for clip in first) if role == "screen" else 1)
+        result = work(first, *others, **options)
+        time.sleep(max(0, due - time.monotonic()))
+        return result
 
     setattr(stage, role, slowly)
     asyncio.run(worker(role, nats, http, stages))

@@ -138,6 +138,10 @@ def _final_alerts(alerts):
 
 @asynccontextmanager
 async def rig(url, **config):
+    """Unless a test says otherwise, a busy machine does not count as an overload."""
+    for section in ("screen", "investigate"):
+        config[section] = {"max_lag_s": 120} | config.get(section, {})
+
     async def laid_out():
         with suppress(*TRANSIENT):  # a new cluster takes a moment
             await ensure_layout(client.jetstream(), NatsSettings(**config.get("nats", {})))

@@ -9,9 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from earwitness.service import running_workers
+from earwitness.stages import Stages
 from earwitness_core import subjects
 from earwitness_core.errors import MessageError
 from earwitness_core.messages import Clip, Escalation, Investigation, Score
+from earwitness_core.settings import Settings
 from tests.faults.rig import cut, rig
 from tests.support import until
 from workers.track import LegState, Tracker
@@ -77,7 +79,7 @@ async def test_poison_stops_no_worker_and_harms_no_other_stream(nats_url, monito
         Escalation: subjects.escalations("suspicious"),
         Investigation: subjects.investigations("poison"),
     }
-    chance = random.Random(seed)
+    chance, patient = random.Random(seed), Stages(Settings(screen={"max_lag_s": 120}, investigate={"max_lag_s": 120}))
     neighbour = next(
         name for name in map(str, range(1000)) if subjects.partition_of(name) == subjects.partition_of("poison")
     )
@@ -85,7 +87,7 @@ async def test_poison_stops_no_worker_and_harms_no_other_stream(nats_url, monito
     async def is_worked_off():
         return await system.count(subjects.ESCALATIONS) == 0
 
-    async with rig(nats_url) as system, running_workers(system.js, monitor.stages):
+    async with rig(nats_url) as system, running_workers(system.js, patient):
         for clip in genuine[Clip][:-1]:
             await system.js.publish(homes[Clip], clip.encode())
         for clip in system.call(neighbour, spoofed):

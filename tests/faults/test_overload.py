@@ -59,7 +59,7 @@ async def test_three_times_capacity_is_thinned_fairly_and_recovers(nats_url, rea
         if (score := Score.decode(message.data)).kind == "judged":
             delays_s.append((datetime.now(UTC) - score.leg.started_at).total_seconds() - score.end_sample / 16_000)
 
-    async with rig(nats_url) as system:
+    async with rig(nats_url, screen={"max_lag_s": 5, "lanes": 1, "batch_size": 4}) as system:
         screen = await system.start_hampered("screen", 0.1)  # ten streams
         await system.start("track", "investigate")
         await system.js._nc.subscribe(subjects.tracking(kind="score"), cb=time_score)

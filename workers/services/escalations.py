@@ -24,11 +24,13 @@ from workers.services.presence import Presence
 log = structlog.get_logger()
 
 SKIPPED_FAILURE = "the workers were overloaded, and skipped it"
-GIVEN_UP_FAILURE = "every worker that took it stopped before it had an answer"
+GIVEN_UP_FAILURE = "no worker that took it managed to store an answer"
 
 _HURRY = "the investigations were behind"
 _BY_URGENCY = ("suspicious", "survey", "out_of_distribution")
-_MAX_ATTEMPTS = 4
+_MAX_ATTEMPTS = 6
+_PATIENCE_WITH_UNFAMILIAR = 4
+"""No open incident waits for these answers, and many calls that start together ask for one each."""
 _LONGEST_EXCERPT_SAMPLES = 2 * MAX_AGE_S * SAMPLE_RATE
 
 
@@ -59,15 +61,16 @@ class _InvestigateWorker:
                 try:
                     for message in messages:
                         await self._handle(store, message)
-                finally:
-                    await hand_back(message for message in messages if not message.is_acked)
+                except asyncio.CancelledError:
+                    await hand_back(messages)
+                    raise
 
     async def _handle(self, store: EvidenceStore, message: Msg) -> None:
         if (escalation := await decode_or_discard(Escalation, message)) is None:
             return
         if message.metadata.num_delivered > _MAX_ATTEMPTS:
             answer = _failure(escalation, GIVEN_UP_FAILURE)
-        elif self._is_too_late(message):
+        elif self._is_too_late(escalation, message):
             self._presence.skipped_escalations += 1
             answer = _failure(escalation, SKIPPED_FAILURE)
         else:
@@ -78,10 +81,11 @@ class _InvestigateWorker:
         await publish_once(self._js, subject, answer.encode(), escalation.escalation_id)
         await message.ack()
 
-    def _is_too_late(self, message: Msg) -> bool:
+    def _is_too_late(self, escalation: Escalation, message: Msg) -> bool:
         """Age alone is not enough: after an outage, a short queue of old escalations is soon worked off."""
         waited_s, behind_s = age_s(message), message.metadata.num_pending * self._usual_s
-        is_overloaded = min(waited_s, behind_s) > self._settings.investigate.max_lag_s
+        patience = _PATIENCE_WITH_UNFAMILIAR if escalation.reason == "out_of_distribution" else 1
+        is_overloaded = min(waited_s, behind_s) > patience * self._settings.investigate.max_lag_s
         return is_overloaded or waited_s > self._settings.track.investigation_deadline_s
 
     async def _examine(self, escalation: Escalation, message: Msg) -> Examined:

@@ -17,25 +17,51 @@ from workers.services.inbox import age_s, decode_or_discard, keep_running, open_
 from workers.services.presence import Presence
 from workers.services.thinning import SKIPPED_NOTE, Thinner, runs_ahead
 
-GIVEN_UP_NOTE = "every worker that took it stopped before it had a score"
+GIVEN_UP_NOTE = "no worker that took it managed to store a score"
 
 _MAX_ATTEMPTS = 6
 _MAX_TAKEN = 256
 
 
 class _ScreenWorker:
-    def __init__(self, js: JetStreamContext, screener: Screener, settings: ScreenSettings, presence: Presence) -> None:
-        self._js, self._screener, self._presence = js, screener, presence
+    def __init__(
+        self,
+        js: JetStreamContext,
+        screener: Screener,
+        settings: ScreenSettings,
+        threads: ThreadPoolExecutor,
+        presence: Presence,
+    ) -> None:
+        self._js, self._screener, self._threads, self._presence = js, screener, threads, presence
         self._batch_size, self._thinner = settings.batch_size, Thinner(settings.max_lag_s)
-        # Its own thread, which no number of blocked sources or investigations can take.
-        self.thread = ThreadPoolExecutor(1, "screen")
+        self._busy_since: list[float] = []
+
+    async def run(self, lanes: int, stop: asyncio.Event) -> None:
+        steps: set[asyncio.Task[None]] = set()
+        try:
+            async with open_inbox(self._js, subjects.CLIPS, subjects.clips(), subjects.SCREEN_CONSUMER) as inbox:
+                while not stop.is_set():
+                    steps.add(asyncio.create_task(self._step(await inbox.take(self._appetite)), name="screen-step"))
+                    if sum(not step.done() for step in steps) == lanes:
+                        await asyncio.wait(
+                            [step for step in steps if not step.done()], return_when=asyncio.FIRST_COMPLETED
+                        )
+                    for step in [step for step in steps if step.done()]:
+                        steps.remove(step)
+                        step.result()
+        except asyncio.CancelledError:
+            for step in steps:
+                step.cancel()
+            raise
+        finally:
+            await asyncio.gather(*steps, return_exceptions=True)  # what one of them failed to finish comes again
 
     @property
-    def appetite(self) -> int:
+    def _appetite(self) -> int:
         """Enough for a full batch after thinning."""
         return max(self._batch_size, min(_MAX_TAKEN, round(self._batch_size / self._thinner.share)))
 
-    async def step(self, messages: list[Msg]) -> None:
+    async def _step(self, messages: list[Msg]) -> None:
         valid = [(message, clip) for message in messages if (clip := await decode_or_discard(Clip, message))]
         live = [message for message, clip in valid if _is_live(message, clip)]
         self._steer(live, is_empty=not messages or not messages[-1].metadata.num_pending)
@@ -43,9 +69,13 @@ class _ScreenWorker:
             return
         clips = [self._admit(message, clip) for message, clip in valid]
         refs = [message.metadata.sequence.stream for message, _ in valid]
-        self._presence.busy_since = time.monotonic()
-        scores = await asyncio.get_running_loop().run_in_executor(self.thread, self._screen, clips, refs)
-        self._presence.busy_since = None
+        self._busy_since.append(began := time.monotonic())
+        self._presence.busy_since = self._busy_since[0]
+        try:
+            scores = await asyncio.get_running_loop().run_in_executor(self._threads, self._screen, clips, refs)
+        finally:
+            self._busy_since.remove(began)
+            self._presence.busy_since = min(self._busy_since, default=None)
         await asyncio.gather(*map(self._report, (message for message, _ in valid), clips, scores))
 
     def _steer(self, live: list[Msg], is_empty: bool) -> None:
@@ -87,16 +117,17 @@ def _is_live(message: Msg, clip: Clip) -> bool:
 
 
 async def run_screen(
-    js: JetStreamContext, screener: Screener, settings: ScreenSettings, presence: Presence, stop: asyncio.Event
+    js: JetStreamContext,
+    screener: Screener,
+    settings: ScreenSettings,
+    lanes: int,
+    presence: Presence,
+    stop: asyncio.Event,
 ) -> None:
-    worker = _ScreenWorker(js, screener, settings, presence)
-
-    async def work() -> None:
-        async with open_inbox(js, subjects.CLIPS, subjects.clips(), subjects.SCREEN_CONSUMER) as inbox:
-            while not stop.is_set():
-                await worker.step(await inbox.take(worker.appetite))
-
+    # Its own threads, which no number of blocked sources or investigations can take.
+    threads = ThreadPoolExecutor(lanes, "screen")
+    worker = _ScreenWorker(js, screener, settings, threads, presence)
     try:
-        await keep_running("screen", work, stop)
+        await keep_running("screen", lambda: worker.run(lanes, stop), stop)
     finally:
-        worker.thread.shutdown(wait=False)
+        threads.shutdown(wait=False)

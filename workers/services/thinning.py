@@ -54,7 +54,7 @@ class Thinner:
         """Any run of a stream's blocks is spread evenly over 0 to 1, from a start of the stream's own."""
         block = clip.start_sample // _BLOCK_SAMPLES
         turn = (zlib.crc32(clip.leg.stream_id.encode()) / 2**32 + block * _GOLDEN_RATIO) % 1
-        return clip.kind != "audio" or block == 0 or turn < self.share
+        return clip.kind != "audio" or turn < self.share
 
 
 def runs_ahead(clip: Clip, stored_at_s: float) -> bool:
