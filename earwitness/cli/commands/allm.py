@@ -14,7 +14,7 @@ commands.add_typer(allm, name="allm")
 
 @allm.command()
 def train(
-    labelled: Annotated[list[Path], Argument(help="Manifests whose train split has every content, real and fake.")],
+    labelled: Annotated[list[Path], Argument(help="Manifests, or folders that hold one, with a train split.")],
     out: Out,
     recipe: Annotated[str, Option(metavar="NAME_OR_FILE", help="small, refresh, tooldf, or a YAML file.")] = "small",
     start: Annotated[Path | None, Option("--from", help="A trained model's folder, to train further.")] = None,
@@ -22,13 +22,11 @@ def train(
 ) -> None:
     """Fine-tune on trajectories built from composed scenes. Run it again to resume."""
     from earwitness.allm.recipe import load_recipe
-    from earwitness.corpus.manifest import read_labelled
+    from earwitness.allm.train import train
+    from earwitness.training.run import gather
 
     settings, chosen = settings_from(config), load_recipe(recipe)
-    recordings = [row for path in labelled for row in read_labelled(path)]
-    from earwitness.allm.train import train
-
-    print(f"The model is in {train(recordings, out, chosen, settings, start)}")
+    print(f"The model is in {train(gather(labelled, 'manifest.csv'), out, chosen, settings, start)}")
 
 
 @allm.command()

@@ -1,0 +1,16 @@
+# With --from: teaches the projector anew, for another corpus or scene network, and lets the adapter settle to it.
+kind: small
+base: HuggingFaceTB/SmolLM2-135M-Instruct
+encoder: openai/whisper-tiny
+scenes: 2000
+epochs: 0.1
+batch_size: 7
+learning_rate: 0.0004
+weight_decay: 0.01
+lora_rank: 8
+lora_alpha: 16
+checkpoint_steps: 10
+whole_share: 0.35
+cue_share: 0.25
+exemplars: 100
+projector_steps: 600
