@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from datetime import UTC, datetime
 
 import structlog
@@ -14,6 +14,7 @@ from nats.js.errors import NotFoundError
 from pydantic import ValidationError
 
 from earwitness.console.names import SUBSCRIBER_PREFIX
+from earwitness.cursor import Cursor
 from earwitness.moments import parse_moment
 from earwitness_core import subjects
 from earwitness_core.bus import TRANSIENT, connect, ensure_layout
@@ -101,23 +102,21 @@ def _start_time(since: datetime | str) -> datetime:
 async def _read_once(
     js: JetStreamContext, subject: str, start: ConsumerConfig, follow: bool
 ) -> AsyncGenerator[Alert, None]:
-    # An ordered consumer forgets any other kind of start when it reconnects, so the start becomes a sequence number.
-    probe = await js.add_consumer(subjects.ALERTS, start.evolve(filter_subject=subject, inactive_threshold=1))
-    if not follow and not probe.num_pending:
-        return
-    first = probe.delivered.stream_seq + 1 if probe.delivered else 1
-    config = ConsumerConfig(deliver_policy=DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=first)
-    subscription = await js.subscribe(subject, stream=subjects.ALERTS, ordered_consumer=True, config=config)
-    try:
-        async for message in subscription.messages:
-            place = message.metadata
-            if place.sequence.stream >= first and (alert := parse_alert(message)):
-                yield alert
-            if not follow and not place.num_pending:
-                return
-    finally:
-        with suppress(*TRANSIENT):
-            await subscription.unsubscribe()
+    cursor, failures = Cursor(js, subjects.ALERTS, start.evolve(filter_subject=subject)), 0
+    while True:
+        try:
+            async with aclosing(cursor.batches()) as batches:
+                async for messages in batches:
+                    failures = 0
+                    for alert in filter(None, map(parse_alert, messages)):
+                        yield alert
+                    if cursor.is_at_end and not follow:
+                        return
+        except TRANSIENT:
+            failures += 1  # one is normal: the server forgets a reader that pauses for long
+            if failures > 1 and not follow:
+                raise
+            await asyncio.sleep(1)
 
 
 async def _resume(

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -12,10 +13,10 @@ from pydantic import BaseModel, ValidationError
 
 from earwitness.console import names
 from earwitness.console.desk import Desk, Stores
-from earwitness.console.mirror import Mirror
 from earwitness.console.mutes import MuteRule
 from earwitness.console.reviews import Review, alert_retention_s
 from earwitness.console.webhook import Webhook
+from earwitness.cursor import Cursor
 from earwitness_core import subjects
 from earwitness_core.bus import TRANSIENT, describe
 from earwitness_core.errors import describe_invalid
@@ -82,9 +83,9 @@ class Feed:
                 group.create_task(keep_running(name, work, asyncio.Event()), name=name)
 
             async def catch_up(stream: str, handle: Callable[[Msg], None]) -> None:
-                mirror = Mirror(self._js, stream, handle)
-                keep(f"console-{stream}", mirror.run)
-                await mirror.caught_up.wait()
+                caught_up = asyncio.Event()
+                keep(f"console-{stream}", partial(_mirror, Cursor(self._js, stream), handle, caught_up))
+                await caught_up.wait()
 
             group.create_task(self._watch_connection(reconnects), name="console-connection")
             keep("console-roll-call", self._call_roll)
@@ -174,6 +175,15 @@ class Feed:
 
     def _on_rule(self, message: Msg) -> None:
         self._desk.set_rule(self._desk.stores.mutes.key_of(message.subject), _parse(MuteRule, message))
+
+
+async def _mirror(cursor: Cursor, handle: Callable[[Msg], None], caught_up: asyncio.Event) -> None:
+    async with aclosing(cursor.batches()) as batches:
+        async for messages in batches:
+            for message in messages:
+                handle(message)
+            if cursor.is_at_end:
+                caught_up.set()
 
 
 def _parse(kind: type[M], message: Msg) -> M | None:
