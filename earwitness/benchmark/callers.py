@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from earwitness_core.audio import SAMPLE_RATE, to_pcm16
+from earwitness_core.audio import SAMPLE_RATE, Samples, to_pcm16
 from earwitness_core.errors import InputError
 from streamer.decode import read_mono
 from streamer.files import audio_files
@@ -25,6 +25,7 @@ _FRAMES_PER_S = 50
 _AUDIO_HEADER, _UUID_HEADER, _HANG_UP = b"\x10\x01\x40", b"\x01\x00\x10", b"\x00\x00\x00"
 _PAYLOAD_BYTES = 320
 _FRAME_BYTES = len(_AUDIO_HEADER) + _PAYLOAD_BYTES
+_LONGEST_RAMP_S = 10
 _MOST_SAMPLES = 900 * SAMPLE_RATE
 
 
@@ -39,18 +40,22 @@ def load_speech(real: Path, synthetic: Path) -> Speech:
     return Speech(_frames(real), _frames(synthetic))
 
 
-def _frames(source: Path) -> bytes:
-    pieces, samples = [], 0
+def read_pieces(source: Path) -> Iterator[Samples]:
+    """A file, or the files of a folder, up to a quarter of an hour."""
+    samples = 0
     for file in audio_files(source) if source.is_dir() else [source]:
-        audio = read_mono(file)[: _MOST_SAMPLES - samples]
-        samples += len(audio)
-        if len(audio) > 1:
-            pieces.append(to_pcm16((np.fft.irfft(np.fft.rfft(audio), len(audio) // 2) / 2).astype(np.float32)))
-        if samples >= _MOST_SAMPLES:
-            break
+        if len(audio := read_mono(file)[: _MOST_SAMPLES - samples]) > 3:
+            samples += len(audio)
+            yield audio
+        if samples >= _MOST_SAMPLES - 3:
+            return
     if samples < SAMPLE_RATE:
         raise InputError(f"{source} holds less than a second of audio")
-    pcm = b"".join(pieces)
+
+
+def _frames(source: Path) -> bytes:
+    halved = (np.fft.irfft(np.fft.rfft(audio), len(audio) // 2) / 2 for audio in read_pieces(source))
+    pcm = b"".join(to_pcm16(audio.astype(np.float32)) for audio in halved)
     starts = range(0, len(pcm) - _PAYLOAD_BYTES + 1, _PAYLOAD_BYTES)
     return b"".join(_AUDIO_HEADER + pcm[start : start + _PAYLOAD_BYTES] for start in starts)
 
@@ -97,12 +102,17 @@ class _Line:
             return isinstance(error, BlockingIOError)
 
 
+def _ramp_up_s(duration_s: int, call_s: int | None) -> int:
+    """Within this time, every line has its first call."""
+    return min(call_s, duration_s) if call_s else min(_LONGEST_RAMP_S, 1 + duration_s // 6)
+
+
 def plan_calls(streams: int, duration_s: int, call_s: int | None, began_at: float) -> list[Call]:
     """Each line carries one call after another. The lines start at random moments, as real calls do."""
-    chance, length_s = random.Random(0), min(call_s or duration_s, duration_s)
-    spread_frames = _FRAMES_PER_S * (length_s if call_s else 1)
-    offsets = [chance.randrange(spread_frames) / _FRAMES_PER_S for _ in range(streams)]
-    starts = sorted(offset + turn * length_s for offset in offsets for turn in range(duration_s // length_s))
+    chance, ramp_s = random.Random(0), _ramp_up_s(duration_s, call_s)
+    length_s, turns = (ramp_s, -(-duration_s // ramp_s)) if call_s else (duration_s + ramp_s, 1)
+    offsets = [chance.randrange(_FRAMES_PER_S * ramp_s) / _FRAMES_PER_S for _ in range(streams)]
+    starts = sorted(offset + turn * length_s for offset in offsets for turn in range(turns))
     return [
         Call(str(uuid.UUID(int=chance.getrandbits(128))), (number + 1) % SYNTHETIC_ONE_IN == 0, began_at + at, length_s)
         for number, at in enumerate(starts)

@@ -34,7 +34,7 @@ async def find_capacity(attempt: Callable[[int], Awaitable[Trial]], first: int, 
             streams = max(streams + 1, round(streams * min(_LARGEST_STEP, max(_LEAST_STEP, room))))
         elif too_many - most <= max(1, _PRECISION * too_many):
             break
-        elif most or len(trials) > 2:
+        elif most or len(trials) > 1:
             streams = (most + too_many) // 2
         else:
             streams = too_many * 9 // 10  # the first guess is seldom far off

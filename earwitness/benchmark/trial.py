@@ -29,7 +29,7 @@ LATENCY_LIMIT_MS = 300
 BASELINE_LATENCY_LIMIT_MS = 3000
 """One window of XLS-R takes longer than the usual limit, so it only has to keep up."""
 
-_SETTLE_S = 60
+_SETTLE_S = 150
 _LEASES_S = 1.5
 _COPIED: dict[str, Any] = {
     **dict.fromkeys(("audio", "screen", "track", "investigate", "allm", "bank"), True),
@@ -85,7 +85,8 @@ async def run_trial(load: Load, settings: Settings) -> Trial:
             await witness.listen(client)
             with suppress(TimeoutError, psutil.Error):
                 async with asyncio.timeout(calls[-1].began_at + calls[-1].length_s - time.monotonic() + _SETTLE_S):
-                    watching = usage.watch(calls[0].began_at + 1, calls[0].began_at + load.duration_s)
+                    all_up_at = calls[load.streams - 1].began_at
+                    watching = usage.watch(all_up_at, calls[-load.streams].began_at + calls[0].length_s)
                     await asyncio.gather(place_calls(calls, load.speech, ports), watching)
                     while len(witness.accounts) < len(calls):
                         await asyncio.sleep(0.1)

@@ -1,0 +1,49 @@
+"""`earwitness bench`."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from earwitness.benchmark import capacity
+from earwitness.benchmark.callers import plan_calls
+from tests.support import cli, json_lines
+
+
+def test_a_trial_accounts_for_every_call_and_touches_nothing_of_the_users(monkeypatch):
+    monkeypatch.setenv("EARWITNESS_INGEST_FOLDERS", '[{"path": "/nowhere"}]')
+    monkeypatch.setenv("EARWITNESS_SCREEN_MAX_LAG_S", "120")
+    done = cli("bench", "--streams", 2, "--hold", 4, "--call-length", 2, "--json")
+    [trial] = json_lines(done.stdout)
+    assert done.returncode == (0 if trial["sustained"] else 1)
+    assert (trial["calls"], trial["audio_s"], trial["unaccounted_s"], trial["analysed_share"]) == (4, 8, 0, [1, 1])
+    assert trial["cpu_cores"].keys() == {"callers", "nats", "ingest", "screen", "track", "investigate"}
+    assert 0 < trial["latency_ms"]["p50"] <= trial["latency_ms"]["max"]
+    assert trial["left_behind"] == {"legs": 0, "scores": 0, "escalations": 0}
+
+
+def test_one_call_in_twenty_is_synthetic_and_all_lines_overlap_for_the_whole_hold():
+    calls = plan_calls(100, 600, None, 0.0)
+    assert sum(call.is_synthetic for call in calls) == 5
+    assert min(call.began_at + call.length_s for call in calls) - max(call.began_at for call in calls) >= 600
+
+
+@pytest.mark.parametrize(("first", "limit"), [(100, 230), (100, 104), (100, 37), (4, 3), (3, 4), (2, 0)])
+async def test_the_search_closes_in_on_the_limit(first, limit, monkeypatch):
+    async def attempt(streams):
+        return SimpleNamespace(sustained=streams <= limit, cpu_cores={"all": 1.8 * streams / max(limit, 1)})
+
+    monkeypatch.setattr(capacity, "Capacity", SimpleNamespace)
+    assert 0.9 * limit <= (await capacity.find_capacity(attempt, first, cores=2)).streams <= limit
+
+
+def test_screening_alone_is_timed_beside_the_baseline():
+    [result] = json_lines(cli("bench", "--screening-only", "--duration", 0.1, "--json").stdout)
+    ours, theirs = (result["timings"][name]["times_real_time"] for name in ("screening", "XLS-R 300M"))
+    assert result["speed_up"] == pytest.approx(ours / theirs)
+
+
+@pytest.mark.slow
+def test_the_baseline_runs_in_the_same_pipeline():
+    [trial] = json_lines(cli("bench", "--streams", 1, "--hold", 8, "--layout", "baseline", "--json").stdout)
+    assert trial["unaccounted_s"] == 0
+    assert max(trial["memory_mb"]["screen"]) > 1200
