@@ -88,17 +88,17 @@ class Decoder:
         has_audio, damaged_packets, lost_samples = False, 0, 0
         try:
             for packet in self._container.demux(self._stream):
+                packet_s = float((packet.duration or 0) * (packet.time_base or 0))
                 try:
                     frames = self._stream.decode(packet)
                 except av.FFmpegError:
                     damaged_packets += 1
                     if damaged_packets > _MAX_DAMAGED_PACKETS_IN_A_ROW:
                         raise
-                    lost_s = float((packet.duration or 0) * (packet.time_base or 0))
-                    lost_samples += max(1, round(min(lost_s, 1.0) * SAMPLE_RATE))
+                    lost_samples += max(1, round(min(packet_s, 1.0) * SAMPLE_RATE))
                     continue
                 for frame in frames:
-                    missing = timestamps.missing_before(frame, lost_samples) if timestamps else 0
+                    missing = timestamps.missing_before(frame, packet_s, lost_samples) if timestamps else 0
                     if (lost_samples or missing) and has_audio:
                         yield from resampler.flush()
                         yield Gap(lost_samples + missing, DAMAGED_NOTE if lost_samples else LOSS_NOTE)

@@ -6,7 +6,7 @@ import av
 
 from earwitness_core.audio import SAMPLE_RATE
 
-_SLACK_S = 0.12
+_SLACK_S, _ROUNDING_S = 0.12, 0.002
 _LONGEST_SEGMENT_S = 30.0
 """A segmented stream can lose this much without any wait."""
 
@@ -14,9 +14,10 @@ _LONGEST_SEGMENT_S = 30.0
 class Timestamps:
     def __init__(self) -> None:
         self._expected_s: float | None = None
+        self._following_s = 0.0
         self._heard_at = time.monotonic()
 
-    def missing_before(self, frame: av.AudioFrame, known_lost_samples: int) -> int:
+    def missing_before(self, frame: av.AudioFrame, packet_s: float, known_lost_samples: int) -> int:
         """In samples at 16 kHz, beyond those already known to be lost."""
         now = time.monotonic()
         waited_s, self._heard_at = now - self._heard_at, now
@@ -28,7 +29,10 @@ class Timestamps:
         else:
             start_s = self._expected_s + known_lost_samples / SAMPLE_RATE
         missing_s = 0.0
-        if stamped_s is not None and abs(stamped_s - start_s) > _SLACK_S:
+        # FFmpeg makes up the stamps that a container leaves out, and after a change of rate it uses the old one.
+        follows_on = stamped_s is None or abs(stamped_s - self._following_s) < _ROUNDING_S
+        self._following_s = (stamped_s or 0.0) + packet_s
+        if stamped_s is not None and not follows_on and abs(stamped_s - start_s) > _SLACK_S:
             if 0 < stamped_s - start_s <= waited_s + _LONGEST_SEGMENT_S:
                 missing_s = stamped_s - start_s
             elif waited_s > 1:  # a new clock, as when the encoder restarts: only the wait is known to be lost

@@ -47,7 +47,12 @@ def display_name(source: str | Path) -> str:
     if url.port is not None and "@" in url.path + url.query + url.fragment and "@" not in url.netloc:
         return f"{url.scheme}://(hidden)"  # the port may be the start of a password with an unescaped / ? or #
     path = url.path.rpartition("/")[0] if url.scheme.startswith("rtmp") else url.path
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path.rpartition('@')[2]}"
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path.rpartition('@')[2].partition(';')[0]}"
+
+
+def server_name(url: str) -> str:
+    """Without the path too, since providers put tokens there."""
+    return "/".join(display_name(url).split("/")[:3])
 
 
 def is_listener(url: str) -> bool:

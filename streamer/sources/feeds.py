@@ -18,7 +18,7 @@ from streamer.intake import Connection, FullError, Intake
 from streamer.pacing import Allowance
 from streamer.sources.microphone import is_microphone
 from streamer.timeline import JITTER_S, STALL_S
-from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, check_url, display_name, is_listener, is_url, scheme_of
+from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, check_url, is_listener, is_url, scheme_of, server_name
 from streamer.windowing import Gap
 
 log = structlog.get_logger()
@@ -57,7 +57,7 @@ class Feed:
 
     def _connect(self) -> Connection:
         connection = self._intake.connect(self._source)
-        connection.start(self._settings.id, {"url": display_name(self._url), **self._settings.metadata})
+        connection.start(self._settings.id, {"server": server_name(self._url), **self._settings.metadata})
         connection.idle_timeout_s, connection.stall_s, connection.ends_by_silence = float("inf"), OPEN_TIMEOUT_S, True
         connection.expect(0)
         return connection

@@ -30,10 +30,8 @@ def main(folder, seeds=3):
         for number, (file, packets) in enumerate(zip(files, legs, strict=True)):
             network = (0, 0, 0) if seed is None else (0.05, 0.06, 1000 * seed + number)
             clips = Line().play(impaired(packets, *network))
-            totals += {
-                f"{kind} s": sum(one.samples for one in clips if one.kind == kind) // 16_000
-                for kind in ("audio", "gap")
-            }
+            for clip in clips:
+                totals[f"{clip.kind} s"] += clip.samples // 16_000
             for alert in incidents(stages, clips):
                 totals[alert.state] += 1
                 print(f"  {file.name}: {alert.state}, {alert.start_s} to {alert.end_s} s, score {alert.score:.3f}")

@@ -85,7 +85,7 @@ async def pulseaudio(folder: Path):
 
 
 async def sipp(folder, port, call_id, caller_mulaw, agent_wav, duration_s, transport="u1"):
-    """SIPp plays the caller's leg itself, and has ffmpeg play the agent's. Returns whether the call went by the book."""
+    """SIPp plays the caller's leg itself, and has ffmpeg play the agent's. Returns whether the call succeeded."""
 
     def request(method, sequence, more=""):
         return f"""<![CDATA[

@@ -85,9 +85,9 @@ class Site:
 
 
 @asynccontextmanager
-async def running_site(nats_url, host="127.0.0.1", audio=None, **ingest):
+async def running_site(nats_url, host="127.0.0.1", audio=None, nats=None, **ingest):
     """`host` is what the endpoints are told; they always listen on loopback."""
-    settings = Settings.model_validate({"ingest": ingest, "audio": audio or {}})
+    settings = Settings.model_validate({"ingest": ingest, "audio": audio or {}, "nats": nats or {}})
     async with connect(nats_url) as client:
         site = Site(client)
         await client.subscribe(subjects.clips(), cb=site.collect)
