@@ -21,7 +21,8 @@ class Track:
     @classmethod
     def from_wav(cls, stem: Stem, wav: bytes) -> Self:
         with wave.open(io.BytesIO(wav)) as reader:
-            return cls(stem, draw([from_pcm16(reader.readframes(reader.getnframes()))]), wav)
+            audio = from_pcm16(reader.readframes(reader.getnframes()))
+        return cls(stem, draw([audio], with_spectrogram=stem == "mixture"), wav)
 
     @property
     def sha256(self) -> str:

@@ -28,20 +28,23 @@ class Picture(NamedTuple):
     """A JPEG image of 0 to 8 kHz."""
 
 
-def draw(pieces: Iterable[Samples], columns_per_piece: int = COLUMNS) -> Picture:
+def draw(pieces: Iterable[Samples], columns_per_piece: int = COLUMNS, with_spectrogram: bool = True) -> Picture:
     """A long recording comes as equal pieces, so that it is never in memory whole."""
-    peaks, powers = zip(*(_measure(piece, columns_per_piece) for piece in pieces), strict=True)
-    return Picture(_outline(np.concatenate(peaks)), _image(np.concatenate(powers)))
+    peaks, powers = [], []
+    for piece in pieces:
+        audio = piece if len(piece) else np.zeros(1, np.float32)
+        peaks.append(np.maximum.reduceat(np.abs(audio), np.arange(columns_per_piece) * len(audio) // columns_per_piece))
+        if with_spectrogram:
+            powers.append(_power_spectra(audio, columns_per_piece))
+    return Picture(_outline(np.concatenate(peaks)), _image(np.concatenate(powers)) if powers else b"")
 
 
-def _measure(audio: Samples, columns: int) -> tuple[Samples, Samples]:
-    """The peak and the power spectrum of each column."""
-    audio = audio if len(audio) else np.zeros(1, np.float32)
-    peaks = np.maximum.reduceat(np.abs(audio), np.arange(columns) * len(audio) // columns)
+def _power_spectra(audio: Samples, columns: int) -> Samples:
     count = columns * _FRAMES_PER_COLUMN
     frames = sliding_window_view(np.pad(audio, _WINDOW // 2), _WINDOW)[np.arange(count) * len(audio) // count]
     power = np.square(np.abs(np.fft.rfft(frames * _TAPER)[:, 1:]))
-    return peaks, power.reshape(columns, _FRAMES_PER_COLUMN, -1).mean(axis=1)
+    spectra: Samples = power.reshape(columns, _FRAMES_PER_COLUMN, -1).mean(axis=1)
+    return spectra
 
 
 def _outline(peaks: Samples) -> str:

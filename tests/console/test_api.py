@@ -4,12 +4,17 @@ import asyncio
 import csv
 import hashlib
 import io
+import re
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from earwitness.console import feed
 from earwitness.console.desk import Stores
+from earwitness.console.web import context
 from earwitness.local_nats import local_nats
 from earwitness.service import running_workers
 from earwitness.stages import SYNTHETIC_SAMPLE, Stages
@@ -26,6 +31,15 @@ from tests.support import cli, until
 
 def ids(incidents):
     return [one["incident_id"] if isinstance(one, dict) else one.incident_id for one in incidents]
+
+
+async def all_pages(console, path):
+    found = []
+    while path:
+        response = await console.call("GET", path)
+        found += await response.json()
+        path = response.links and response.links["next"]["url"].path_qs
+    return found
 
 
 async def test_the_list_holds_each_incidents_highest_revision_newest_first(nats_url, console):
@@ -54,12 +68,7 @@ async def test_filters_select_and_pages_cover_everything_once(console):
         ({"content": "music"}, []),
     ]:
         assert ids(await console.get("/api/incidents", **query)) == ids(expected), query
-    paged, path = [], "/api/incidents?limit=2"
-    while path:
-        response = await console.call("GET", path)
-        paged += await response.json()
-        path = response.links and response.links["next"]["url"].path_qs
-    assert ids(paged) == ids([*reversed(tied), named, old])
+    assert ids(await all_pages(console, "/api/incidents?limit=2")) == ids([*reversed(tied), named, old])
 
 
 async def test_bad_requests_are_told_their_cause(console):
@@ -110,6 +119,14 @@ async def test_a_review_teaches_the_bank_reaches_other_consoles_and_can_be_withd
         await console.call("DELETE", f"{path}/review")
         await other.until("/api/wall", lambda wall: wall["waiting"] == 1)
         assert ((await other.get(path))["review"], await other.get("/api/exemplars")) == (None, [])
+
+
+async def test_exemplars_come_in_pages_newest_first(console, synthetic):
+    alerts = [await console.with_audio(an_alert(), synthetic[:32_000]) for _ in range(3)]
+    await console.raise_alerts(*alerts)
+    for alert in alerts:
+        await console.call("PUT", f"/api/incidents/{alert.incident_id}/review", json={"decision": "allowed"})
+    assert ids(await all_pages(console, "/api/exemplars?limit=2")) == ids(reversed(alerts))
 
 
 async def test_an_early_review_teaches_the_bank_when_the_audio_comes_but_not_after_removal(console, synthetic):
@@ -231,6 +248,20 @@ async def test_metrics_count_what_passes(console):
         ("nats_connected",): 1,
     }
     assert {key: samples[key] for key in expected} == expected
+
+
+async def test_unfamiliar_audio_that_goes_on_brings_a_notice_to_adapt(nats_url, monkeypatch):
+    clock, leg = SimpleNamespace(time=lambda: now), new_connection("radio")
+    now = time.time()
+    for module in (feed, context):
+        monkeypatch.setattr(module, "time", clock)
+    async with open_console(nats_url) as console:
+        for heard_s in (120, 240, 360):
+            assert "earwitness adapt" not in await console.get("/")
+            now += 1200
+            await console.send_scores(*(a_score(leg, at, unfamiliar=at % 2) for at in range(heard_s - 120, heard_s)))
+            await console.until("/metrics", re.compile(f"earwitness_analysed_seconds_total {heard_s}").search)
+        assert re.search("50% of the last 60 minutes.*earwitness adapt", await console.get("/"))
 
 
 @pytest.mark.parametrize("keeps_its_store", [True, False])

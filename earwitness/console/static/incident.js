@@ -5,8 +5,9 @@ import { onFrame } from "./shell.js";
 const { api, stream } = byId("incident").dataset;
 const parts = (root) => [...root.querySelectorAll("[data-part]")];
 const isPlaying = (root) => [...root.querySelectorAll("audio")].some((audio) => !audio.paused);
-const shown = new Map();
-let version, facts, lastPlayed;
+const shown = new Map(parts(document).map((part) => [part.dataset.part, part.innerHTML]));
+let { facts } = byId("incident").dataset;
+let version, lastPlayed;
 let work = Promise.resolve();
 
 // One at a time, so that the last key pressed is the review that stands.
@@ -18,13 +19,13 @@ async function refresh() {
   for (const fresh of parts(parsePage(await (await request(location.href)).text()))) {
     const name = fresh.dataset.part;
     const current = document.querySelector(`[data-part="${name}"]`);
+    showLocalTimes(fresh);
     if (shown.get(name) === fresh.innerHTML) continue;
     if (isPlaying(current)) {
       version = facts = undefined;
       continue;
     }
     shown.set(name, fresh.innerHTML);
-    showLocalTimes(fresh);
     current.replaceChildren(...fresh.childNodes);
   }
   if (focused) byId(focused)?.focus({ preventScroll: true });
@@ -37,7 +38,7 @@ async function checkForNews() {
   );
   if (latest === facts) return;
   facts = latest;
-  await refresh();
+  await refresh().catch(() => (version = facts = undefined));
 }
 
 function review(method, decision) {

@@ -1,15 +1,26 @@
 """The rest of the API: health, streams, mute rules, exemplars, schemas and metrics."""
 
+import math
 import time
+from typing import Annotated
 
 from aiohttp import web
+from pydantic import BaseModel, Field
+from yarl import URL
 
 from earwitness.console.connections import list_connections
-from earwitness.console.desk import Desk
 from earwitness.console.erase import erase
 from earwitness.console.metrics import families
 from earwitness.console.mutes import MuteRequest
-from earwitness.console.web.context import DESK, RefusalError, author_of, body_of, loaded_desk, wav_response
+from earwitness.console.web.context import (
+    DESK,
+    RefusalError,
+    author_of,
+    body_of,
+    link_to_next,
+    loaded_desk,
+    wav_response,
+)
 from earwitness.metrics import CONTENT_TYPE, render
 from earwitness.reports.schemas import schemas
 from earwitness_core.audio import as_wav, from_pcm16
@@ -20,10 +31,23 @@ routes = web.RouteTableDef()
 _EXEMPLAR_FIELDS = {"exemplar_id", "label", "content", "stream_id", "incident_id", "decision", "added_at"}
 
 
-async def reviewed_exemplars(desk: Desk) -> list[Entry]:
-    """Newest first."""
-    entries = [entry for entry in await desk.stores.bank.entries(with_audio=False) if entry.decision]
-    return sorted(entries, key=lambda entry: entry.added_at, reverse=True)
+class _Page(BaseModel):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 50
+    before: float = math.inf
+
+
+async def reviewed_exemplars(request: web.Request) -> tuple[list[Entry], URL | None]:
+    """A page of them, newest first, and the next page's URL. Each comes with its audio, so no more are read."""
+    bank, page = request.app[DESK].stores.bank, _Page.model_validate(dict(request.query))
+    entries: list[Entry] = []
+    for revision, name in sorted(
+        ((revision, name) for name, revision in (await bank.revisions()).items()), reverse=True
+    ):
+        if revision < page.before and (entry := await bank.shared(name)) and entry.decision:
+            if len(entries) == page.limit:
+                return entries, request.rel_url.update_query(before=revision + 1)
+            entries.append(entry.model_copy(update={"pcm": b""}))
+    return entries, None
 
 
 @routes.get("/livez")
@@ -82,8 +106,9 @@ async def _unmute(request: web.Request) -> web.Response:
 
 @routes.get("/api/exemplars")
 async def _exemplars(request: web.Request) -> web.Response:
-    entries = await reviewed_exemplars(request.app[DESK])
-    return web.json_response([entry.model_dump(mode="json", include=_EXEMPLAR_FIELDS) for entry in entries])
+    entries, older = await reviewed_exemplars(request)
+    found = [entry.model_dump(mode="json", include=_EXEMPLAR_FIELDS) for entry in entries]
+    return web.json_response(found, headers=link_to_next(older))
 
 
 @routes.delete("/api/exemplars/{exemplar_id:[A-Za-z0-9_-]+}")

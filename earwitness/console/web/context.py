@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from aiohttp import web
 from pydantic import BaseModel
+from yarl import URL
 
 from earwitness.console.desk import Desk
 from earwitness.console.filters import Filters
@@ -89,6 +90,10 @@ async def incident_of(request: web.Request) -> tuple[Row, Alert]:
     if row is None or alert is None:
         raise RefusalError(404, "there is no such incident; it may have expired or been erased")
     return row, alert
+
+
+def link_to_next(url: URL | None) -> dict[str, str]:
+    return {"Link": f'<{url}>; rel="next"'} if url else {}
 
 
 def as_attachment(name: str) -> dict[str, str]:

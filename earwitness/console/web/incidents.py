@@ -19,6 +19,7 @@ from earwitness.console.web.context import (
     body_of,
     filters_of,
     incident_of,
+    link_to_next,
     loaded_desk,
     stream_text,
     wav_response,
@@ -52,7 +53,7 @@ async def _list(request: web.Request) -> web.StreamResponse:
     filters, history = filters_of(request), (await loaded_desk(request)).history
     headers = {}
     if filters.limit and len(rows := history.find(filters, filters.limit + 1)) > filters.limit:
-        headers["Link"] = f'<{request.rel_url.update_query(before=rows[-2].cursor)}>; rel="next"'
+        headers = link_to_next(request.rel_url.update_query(before=rows[-2].cursor))
     return await stream_text(request, _json_list(history, filters), "application/json", headers)
 
 

@@ -15,7 +15,7 @@ from earwitness_core.errors import describe_invalid
 
 routes = web.RouteTableDef()
 
-_PAGE_ROWS, _SHOWN_EXEMPLARS = 50, 100
+_PAGE_ROWS = 50
 
 
 @routes.get("/")
@@ -65,6 +65,7 @@ async def _incident(request: web.Request) -> web.Response:
         request,
         "incident.html",
         alert=alert,
+        facts=desk.history.as_json(row),
         review=review,
         rule=rule,
         excerpt=await excerpt_of(desk, alert),
@@ -88,9 +89,8 @@ async def _mutes(request: web.Request) -> web.Response:
 
 @routes.get("/bank")
 async def _bank(request: web.Request) -> web.Response:
-    desk = request.app[DESK]
-    entries, days = await reviewed_exemplars(desk), desk.settings.bank.review_retention_days
-    return page(request, "bank.html", entries=entries[:_SHOWN_EXEMPLARS], count=len(entries), retention_days=days)
+    (entries, older), days = await reviewed_exemplars(request), request.app[DESK].settings.bank.review_retention_days
+    return page(request, "bank.html", entries=entries, older=older, retention_days=days)
 
 
 @routes.get("/try")
