@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import socket
+import ssl
 from contextlib import suppress
 
 import aiohttp
@@ -36,8 +37,9 @@ def three_servers(site):
     for name, place in zip("abc", places, strict=True):
         site.start_nats(name, "cluster.conf", NATS_NAME=name, NATS_CLUSTER_LISTEN=f'"{place}"', NATS_ROUTES=routes)
     asyncio.run(has_leader(site))
-    with socket.create_connection(places[0].split(":")) as stranger:
-        assert b'"tls_verify":true' in stranger.recv(4096)
+    stranger = ssl.create_default_context(cafile=site.secrets / "ca.pem")
+    with socket.create_connection(places[0].split(":")) as link, pytest.raises(ssl.SSLError, match="CERTIFICATE"):
+        stranger.wrap_socket(link, server_hostname="nats").recv(1)
     site.settings["EARWITNESS_NATS_REPLICAS"] = "3"
 
 
