@@ -1,6 +1,7 @@
 """The Python API for audio in this process: scan a file or an array, or feed a live stream."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -37,6 +38,7 @@ class Monitor:
             config = Stages(config if isinstance(config, Settings) else load_settings(config))
         self.stages, self.settings = config, config.settings
         _ = self.stages.screener, self.stages.investigator  # a model that cannot load fails now, not mid-call
+        self.stages.toolkit.spread = ThreadPoolExecutor(_threads()).map
 
     def scan(self, audio: str | Path | ArrayLike, sample_rate: int | None = None) -> ScanResult:
         """A path, an HTTP URL, or an array with its `sample_rate`."""
@@ -54,7 +56,7 @@ class Monitor:
     ) -> ScanResult:
         session = Session(self.stages)
         clips = read_clips(decoder, new_connection("scan"), self.settings.audio.channels)
-        threads = threads or min(usable_cores(), _MAX_SCAN_THREADS)
+        threads = threads or _threads()
         for screened in ordered_map(session.screen, _batches(clips, self.settings.screen.batch_size), threads):
             for clip, score in screened:
                 alerts = session.track(clip, score)
@@ -87,7 +89,10 @@ class LiveStream:
         frames = _as_frames(audio)
         pieces = (_as_floats(frames[start : start + _FEED_BLOCK]) for start in range(0, len(frames), _FEED_BLOCK))
         blocks = (block for piece in pieces for block in self._resampler.push_array(piece, self._sample_rate))
-        return self._judge(clip for block in blocks for clip in self._windower.push(block))
+        is_long = len(frames) > self._batch_size * self._sample_rate
+        return self._judge(
+            (clip for block in blocks for clip in self._windower.push(block)), _threads() if is_long else 1
+        )
 
     def close(self) -> list[Alert]:
         """Judges the tail, and brings open incidents to their final state. Closing twice is harmless."""
@@ -101,9 +106,9 @@ class LiveStream:
         """The verdict on the audio so far."""
         return self._session.summary.result(self._stream_id)
 
-    def _judge(self, clips: Iterable[Clip]) -> list[Alert]:
-        screened = (pair for batch in _batches(clips, self._batch_size) for pair in self._session.screen(batch))
-        return [alert for clip, score in screened for alert in self._session.track(clip, score)]
+    def _judge(self, clips: Iterable[Clip], threads: int = 1) -> list[Alert]:
+        screened = ordered_map(self._session.screen, _batches(clips, self._batch_size), threads)
+        return [alert for batch in screened for clip, score in batch for alert in self._session.track(clip, score)]
 
 
 def scan(audio: str | Path | ArrayLike, sample_rate: int | None = None, config: Config = None) -> ScanResult:
@@ -115,6 +120,10 @@ def scan(audio: str | Path | ArrayLike, sample_rate: int | None = None, config: 
 @lru_cache(maxsize=1)
 def _default_monitor() -> Monitor:
     return Monitor()
+
+
+def _threads() -> int:
+    return min(usable_cores(), _MAX_SCAN_THREADS)
 
 
 def _batches(clips: Iterable[Clip], size: int) -> Iterator[list[Clip]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from base64 import urlsafe_b64encode
 from contextlib import suppress
 from typing import Self
 
@@ -23,8 +24,8 @@ _READ_S = 5
 
 
 class EvidenceStore:
-    def __init__(self, store: ObjectStore) -> None:
-        self._store = store
+    def __init__(self, js: JetStreamContext, store: ObjectStore) -> None:
+        self._js, self._store = js, store
 
     @classmethod
     async def open(cls, js: JetStreamContext, settings: NatsSettings, apply_limits: bool = False) -> Self:
@@ -47,7 +48,7 @@ class EvidenceStore:
             await js.create_object_store(subjects.EVIDENCE, config)
             current = (await js.stream_info(_STREAM)).config
         elif not apply_limits:
-            return cls(await js.object_store(subjects.EVIDENCE))
+            return cls(js, await js.object_store(subjects.EVIDENCE))
         # When it is full, the oldest evidence gives way: a live incident matters more.
         window_s = min(current.duplicate_window or max_age, max_age)
         wanted = current.evolve(
@@ -55,7 +56,7 @@ class EvidenceStore:
         )
         if wanted != current:
             await js.update_stream(wanted)
-        return cls(await js.object_store(subjects.EVIDENCE))
+        return cls(js, await js.object_store(subjects.EVIDENCE))
 
     async def put(self, stream_id: str, name: str, stem: Stem, audio: Samples, start_sample: int) -> AudioRef:
         wav, object_name = as_wav(audio).getvalue(), f"{stream_id}/{name}-{stem}.wav"
@@ -83,4 +84,6 @@ class EvidenceStore:
         for name in names:
             with suppress(NotFoundError):
                 await self._store.delete(name)
+            tombstone = f"$O.{subjects.EVIDENCE}.M.{urlsafe_b64encode(name.encode()).decode()}"
+            await self._js.purge_stream(_STREAM, subject=tombstone)  # it would still name the stream
         return len(names)

@@ -28,7 +28,7 @@ def about(deciding: Detection, tools: Toolbox, excerpt: Excerpt, exemplars: Sequ
         )
     if tools.out_of_distribution(component):
         facts.append("Most of it is unlike the training audio.")
-    if 2 * sum(window.scored.narrow for window in tools.windows(component)) > len(windows):
+    if tools.is_narrow(component):
         facts.append("It is telephone-band audio.")
     return facts
 

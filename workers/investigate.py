@@ -52,7 +52,8 @@ class Investigator:
         excerpt = Excerpt(clips)
         tools = self._kit.open(excerpt.audio)
         try:
-            self._examine(escalation, excerpt, tools, answer, self._direct(tools, answer, hurry))
+            if not self._clears_quickly(escalation, excerpt, tools, answer, hurry):
+                self._examine(escalation, excerpt, tools, answer, self._direct(tools, answer, hurry))
         except ModelError as error:
             answer.failure = str(error)
         answer.trace = [_on_leg(step, excerpt, escalation) for step in tools.trace]
@@ -62,6 +63,21 @@ class Investigator:
         if tools.stems:
             heard |= {"voice": tools.stems.voice, "background": tools.stems.background}
         return Examined(answer, {stem: excerpt.on_timeline(one) for stem, one in heard.items()}, excerpt.start_sample)
+
+    def _clears_quickly(
+        self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation, hurry: str
+    ) -> bool:
+        """Audio that is merely unfamiliar, and that nothing more could confirm, needs no account of its scene."""
+        has_other_judge = self._outside or (self._orchestrator.name != Planner.name and not hurry)
+        if escalation.reason != "out_of_distribution" or has_other_judge:
+            return False
+        log_odds = _score_flagged(escalation, excerpt, tools).log_odds
+        if log_odds < escalation.keep_audio_from:
+            answer.log_odds = log_odds
+            return True
+        tools.detections.clear()
+        tools.trace[:] = [step for step in tools.trace if not step.is_measurement]
+        return False
 
     def _examine(
         self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation, direction: Direction
@@ -75,9 +91,7 @@ class Investigator:
             candidates = [found for found in parts if found.component.content == escalation.content]
             deciding = max(candidates, key=lambda found: found.standing, default=None)
         else:
-            span = map(excerpt.local_s, (escalation.start_sample, escalation.end_sample))
-            flagged = Component(escalation.content, *span)
-            deciding = tools.detect(flagged, is_overlapped(flagged, scene))
+            deciding = _score_flagged(escalation, excerpt, tools)
         answer.findings = [self._finding(found, excerpt, escalation) for found in parts]
         answer.trajectory, answer.opinion, answer.notes = direction.trajectory, direction.opinion, direction.notes
         answer.log_odds = _NOTHING_TO_CONFIRM
@@ -148,6 +162,11 @@ class Investigator:
             score=probability(log_odds),
             stem=found.stem,
         )
+
+
+def _score_flagged(escalation: Escalation, excerpt: Excerpt, tools: Toolbox) -> Detection:
+    flagged = Component(escalation.content, *map(excerpt.local_s, (escalation.start_sample, escalation.end_sample)))
+    return tools.detect(flagged, is_overlapped(flagged, tools.components()))
 
 
 def _is_examined(part: Component, detections: Sequence[Detection]) -> bool:

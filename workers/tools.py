@@ -24,7 +24,7 @@ from workers.scoring import Scorer
 from workers.segmentation import find_components
 from workers.spectrogram import HOP
 from workers.tool_calibration import load_tool_calibration
-from workers.windows import FRAME_SAMPLES, Window, Windows, over_time
+from workers.windows import FRAME_SAMPLES, Spread, Window, Windows, over_time
 
 FRAMES_FILE = "frames.onnx"
 _FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
@@ -66,6 +66,7 @@ class Toolkit:
         self.scorer, self.calibration = scorer, load_tool_calibration(folder)
         self.scene_model = SceneModel(folder, self.calibration.scene_model, settings)
         self.separator: Separator = separator or self.scene_model
+        self.spread: Spread = map
         self._frames = open_session(folder / FRAMES_FILE, settings.threads)
 
     def open(self, audio: Samples) -> "Toolbox":
@@ -154,7 +155,7 @@ class Toolbox:
             raise NoSignalError(f"there is no signal from {component.start_s:.1f} s to {component.end_s:.1f} s")
         groups = [windows]
         if on_stem:
-            groups.append(self._signals["mixture"].at([window.start_sample for window in windows]) or windows)
+            groups.append(self._in_mixture(component) or windows)
         means = [
             np.mean([(window.scored.evidence[column], window.frames[:, column].mean()) for window in group], axis=0)
             for group in groups
@@ -165,7 +166,9 @@ class Toolbox:
     def windows(self, component: Component, on_stem: bool = False) -> list[Window]:
         if on_stem:
             self.separate()
-        return self._signals[stem_of(component, on_stem)].within(component.start_s, component.end_s)
+        # Speech alone raises incidents and is searched for splices, so it alone is worth twice the windows.
+        content, start_s, end_s = component
+        return self._signals[stem_of(component, on_stem)].within(start_s, end_s, overlapping=content == "speech")
 
     def locate(self, component: Component, on_stem: bool) -> Component | None:
         """The most synthetic run inside the component, if any leans that way."""
@@ -183,19 +186,26 @@ class Toolbox:
         return run and Component(component.content, round(run[0] * _FRAME_S, 2), round(run[1] * _FRAME_S, 2))
 
     def out_of_distribution(self, component: Component) -> bool:
-        windows = self.windows(component)
+        windows = self._in_mixture(component)
         return 2 * sum(window.scored.out_of_distribution for window in windows) > len(windows)
 
+    def is_narrow(self, component: Component) -> bool:
+        windows = self._in_mixture(component)
+        return 2 * sum(window.scored.narrow for window in windows) > len(windows)
+
     def embed(self, component: Component) -> Samples | None:
-        windows = self.windows(component)
+        windows = self._in_mixture(component)
         return np.mean([window.scored.embedding for window in windows], axis=0) if windows else None
 
     def neighbours(self, component: Component, playable: bool = False) -> list[Neighbour]:
         embedding = self.embed(component)
         return [] if embedding is None else self._kit.scorer.bank.nearest(embedding, component.content, playable)
 
+    def _in_mixture(self, component: Component) -> list[Window]:
+        return self._signals["mixture"].within(component.start_s, component.end_s) or self.windows(component)
+
     def _bundled_vote(self, component: Component) -> float:
-        windows = self.windows(component)
+        windows = self._in_mixture(component)
         unfamiliar = [window.scored.embedding for window in windows if window.scored.out_of_distribution]
         if not unfamiliar:
             return 0.0
@@ -210,7 +220,7 @@ class Toolbox:
         return f"{self._kit.scorer.experts.network.name}+{self._kit.calibration.frame_model}"
 
     def _windows_of(self, audio: Samples) -> Windows:
-        return Windows(audio, self._kit.scorer, self._kit.frame_logits)
+        return Windows(audio, self._kit.scorer, self._kit.frame_logits, self._kit.spread)
 
     @contextmanager
     def traced(self, tool: str, start_s: float, end_s: float, model: str, stem: Stem) -> Iterator[TraceStep]:

@@ -1,6 +1,6 @@
 """One signal under investigation, scored a window at a time, each at most once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,12 @@ from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples
 from workers.scoring import Scored, Scorer
 
 FRAME_SAMPLES = 640
-_HOP = 12 * FRAME_SAMPLES
+_FINE_HOP, _HOP = 12 * FRAME_SAMPLES, 24 * FRAME_SAMPLES
 _SLACK = 3 * FRAME_SAMPLES
-_BATCH = 16
+_BATCH = 4
+
+Spread = Callable[[Callable[[list[int]], None], list[list[int]]], Iterable[None]]
+"""`map`, or a thread pool's."""
 
 
 class Window(NamedTuple):
@@ -22,12 +25,14 @@ class Window(NamedTuple):
 
 
 class Windows:
-    def __init__(self, audio: Samples, scorer: Scorer, frame_network: Callable[[Samples], Samples]) -> None:
+    def __init__(
+        self, audio: Samples, scorer: Scorer, frame_network: Callable[[Samples], Samples], spread: Spread
+    ) -> None:
         self._audio = np.pad(audio, (0, max(0, CLIP_SAMPLES - len(audio))))
-        self._scorer, self._frame_network = scorer, frame_network
+        self._scorer, self._frame_network, self._spread = scorer, frame_network, spread
         self._known: dict[int, Window | None] = {}
 
-    def within(self, start_s: float, end_s: float) -> list[Window]:
+    def within(self, start_s: float, end_s: float, overlapping: bool = False) -> list[Window]:
         """Those with signal. They lie on a grid that spans share, with one more at an edge that the grid misses."""
         latest = (len(self._audio) - CLIP_SAMPLES) // FRAME_SAMPLES * FRAME_SAMPLES
         first, last = (
@@ -37,14 +42,14 @@ class Windows:
         if last < first:
             first = last = (first + last) // (2 * FRAME_SAMPLES) * FRAME_SAMPLES
         first, last = (min(max(0, edge), latest) for edge in (first, last))
-        grid = [start for start in range(0, latest + 1, _HOP) if first - _SLACK <= start <= last + _SLACK]
-        edges = {edge for edge in (first, last) if all(abs(edge - start) > _SLACK for start in grid)}
-        return self.at(sorted({*grid, *edges}))
+        hop = _FINE_HOP if overlapping else _HOP
+        grid = [start for start in range(0, latest + 1, hop) if first - _SLACK <= start <= last + _SLACK]
+        edges = {edge for edge in (first, last) if all(abs(edge - start) > hop // 4 for start in grid)}
+        return self._at(sorted({*grid, *edges}))
 
-    def at(self, starts: Sequence[int]) -> list[Window]:
+    def _at(self, starts: Sequence[int]) -> list[Window]:
         missing = [start for start in starts if start not in self._known]
-        for place in range(0, len(missing), _BATCH):
-            self._score(missing[place : place + _BATCH])
+        list(self._spread(self._score, [missing[place : place + _BATCH] for place in range(0, len(missing), _BATCH)]))
         return [window for start in starts if (window := self._known[start])]
 
     def _score(self, starts: list[int]) -> None:

@@ -1,5 +1,6 @@
 """The `earwitness` program."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -48,6 +49,7 @@ def _options(
 def main() -> None:
     # NumPy's and faiss's own thread pools only spin on work this small; the settings give the threads that matter.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000, 50, 100)  # imports make many objects, and none is garbage
     try:
         app()
     except EarwitnessError as error:
@@ -59,6 +61,8 @@ def main() -> None:
         _fail(f"this needs {error.name}: in a clone of the project, run pip install '.[{extra}]'")
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    finally:
+        gc.freeze()  # spares the collection at exit
 
 
 def _fail(message: str) -> None:

@@ -1,7 +1,7 @@
 """What a training run does, as a YAML file."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 import yaml
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
@@ -11,6 +11,8 @@ from earwitness_core.settings import Section
 
 RECIPES = Path(__file__).with_name("recipes")
 TOOL_KINDS = {"scene", "frames"}
+
+Shape = TypeVar("Shape", bound=Section)
 
 
 class Member(Section):
@@ -48,10 +50,14 @@ class Recipe(Section):
 
 
 def load_recipe(name_or_file: str) -> Recipe:
-    named = RECIPES / f"{name_or_file}.yaml"
+    return read_recipe(Recipe, RECIPES, name_or_file)
+
+
+def read_recipe(shape: type[Shape], folder: Path, name_or_file: str) -> Shape:
+    named = folder / f"{name_or_file}.yaml"
     path = named if named.exists() else Path(name_or_file)
     try:
-        return Recipe.model_validate(yaml.safe_load(path.read_bytes()))
+        return shape.model_validate(yaml.safe_load(path.read_bytes()))
     except yaml.YAMLError as error:
         raise SettingsError(f"{path}: {' '.join(str(error).split())}") from error
     except ValidationError as error:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
-from earwitness.cli.options import Config, Json, Out, settings_from
+from earwitness.cli.options import Config, Json, Orchestrator, Out, settings_from
 
 commands = Typer()
 corpus = Typer(help="Build training and evaluation data.", no_args_is_help=True)
@@ -23,6 +23,12 @@ class Channel(StrEnum):
     clean = "clean"
     g711 = "g711"
     music = "music"
+
+
+class Prompt(StrEnum):
+    pairwise = "pairwise"
+    simple = "simple"
+    knowledge = "knowledge"
 
 
 @commands.command()
@@ -44,6 +50,10 @@ def evaluate(
     adaptation: Annotated[
         bool, Option("--adaptation", help="Adapt on a fifth and measure on the rest. Nothing is stored.")
     ] = False,
+    prompt: Annotated[
+        Prompt | None, Option(case_sensitive=False, help="Measure the language model's opinion with this prompt.")
+    ] = None,
+    orchestrator: Orchestrator = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
@@ -51,9 +61,19 @@ def evaluate(
     from earwitness.cli import evaluate, studies
     from earwitness.corpus.selection import Selection
 
-    if sum([bool(composites), adaptation, channel != Channel.clean or onsets or bool(plot)]) > 1:
-        raise BadParameter("--composites and --adaptation each go alone, without --channel, --onsets or --plot")
-    selection, settings = Selection(labelled, audio, split, domain), settings_from(config)
+    if sum([bool(composites), adaptation, bool(prompt), channel != Channel.clean or onsets or bool(plot)]) > 1:
+        raise BadParameter(
+            "--composites, --adaptation and --prompt each go alone, without --channel, --onsets or --plot"
+        )
+    selection, settings = Selection(labelled, audio, split, domain), settings_from(config, orchestrator)
+    if prompt:
+        from earwitness.allm import prompt_study
+
+        raise Exit(prompt_study.run(selection.read()[1], prompt.value, as_json, settings))
+    if composites and settings.investigate.orchestrator == "allm":
+        from earwitness.allm import routing_study
+
+        raise Exit(routing_study.run(selection.read()[1], composites, seed, as_json, settings))
     if composites:
         raise Exit(studies.composites(selection.read()[1], composites, seed, as_json, settings))
     if adaptation:
