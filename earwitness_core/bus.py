@@ -27,6 +27,7 @@ TRANSIENT = (nats.errors.Error, TimeoutError, OSError)
 
 _DAY_S = 86_400
 _DUPLICATE_WINDOW_S = 120
+_READS_AT_ONCE = 200
 _BUCKET_TTLS_S = {
     subjects.LIVE_LEGS: 30 * _DAY_S,
     subjects.PAST_LEGS: 3600,
@@ -148,15 +149,19 @@ async def publish_once(js: JetStreamContext, subject: str, payload: bytes, messa
 
 
 async def bucket_entries(bucket: KeyValue, pattern: str = ">") -> list[KeyValue.Entry]:
-    """Quick for any number of keys, but a replica that lags may answer."""
-    watcher = await bucket.watch(pattern, inactive_threshold=5)
-    latest = {}
-    try:
-        while entry := await watcher.updates():
-            latest[entry.key] = entry
-    finally:
-        await watcher.stop()
-    return [entry for entry in latest.values() if not entry.operation]
+    """Quick for many keys. A watch would be quicker, but misses keys that are being overwritten."""
+
+    async def read(key: str) -> KeyValue.Entry | None:
+        with suppress(NotFoundError):
+            return await bucket.get(key)
+        return None
+
+    prefix = subjects.bucket_key(bucket._name, "")
+    state = (await bucket._js.stream_info(subjects.bucket_stream(bucket._name), prefix + pattern)).state
+    keys, entries = [subject.removeprefix(prefix) for subject in state.subjects or {}], list[KeyValue.Entry]()
+    for start in range(0, len(keys), _READS_AT_ONCE):
+        entries += filter(None, await asyncio.gather(*map(read, keys[start : start + _READS_AT_ONCE])))
+    return entries
 
 
 async def leader_entries(js: JetStreamContext, bucket: str, pattern: str = ">") -> list[KeyValue.Entry]:

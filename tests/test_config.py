@@ -43,3 +43,19 @@ def test_a_file_as_windows_saves_it_and_variables_on_top(tmp_path, monkeypatch):
     monkeypatch.setenv("EARWITNESS_SCREEN_THREADS", "many")
     with pytest.raises(SettingsError, match="EARWITNESS_SCREEN_THREADS"):
         load_settings()
+
+
+def test_a_file_extends_a_profile_and_lists_may_be_written_with_commas(tmp_path, monkeypatch):
+    (tmp_path / "a.yaml").write_text("extends: Accurate\ntrack:\n  dead_air_s: 5\ningest:\n  allow: 10.0.0.0/8, ::1\n")
+    monkeypatch.setenv("EARWITNESS_INGEST_FEEDS", "[{id: radio, url: 'file:///a', metadata: {Number: +4420}}]")
+    settings = load_settings(tmp_path / "a.yaml")
+    assert settings.track == load_settings("accurate").track.model_copy(update={"dead_air_s": 5})
+    assert list(map(str, settings.ingest.allow)) == ["10.0.0.0/8", "::1/128"]
+    assert settings.ingest.feeds[0].metadata == {"Number": "+4420"}
+
+
+def test_a_complaint_never_quotes_a_secret(monkeypatch):
+    monkeypatch.setenv("EARWITNESS_NATS_PASSWORD", "hunter2")
+    with pytest.raises(SettingsError, match="user and password go together") as raised:
+        load_settings()
+    assert "hunter2" not in str(raised.value) and raised.value.__suppress_context__

@@ -1,6 +1,7 @@
 """The workers on a real nats-server."""
 
 import asyncio
+import itertools
 import json
 import random
 import socket
@@ -13,14 +14,18 @@ from earwitness.service import running_workers
 from earwitness.stages import Stages
 from earwitness.subscribe import read_alerts
 from earwitness_core import subjects
-from earwitness_core.bus import connect, ensure_layout
+from earwitness_core.bus import bucket_entries, connect, ensure_layout
+from earwitness_core.messages import STALLED_NOTE
+from earwitness_core.results import StreamEvent
 from earwitness_core.settings import Settings, TrackSettings
 from streamer.clips import read_clips
 from streamer.decode import Decoder
 from streamer.publish import publish_clips
-from streamer.windowing import new_connection
+from streamer.windowing import Gap, Windower, new_connection
+from tests.faults.rig import rig
 from tests.support import cli, json_lines, until
 from workers.services.checkpoints import Checkpoints
+from workers.services.erase import erase_stream
 
 
 @pytest.fixture
@@ -91,6 +96,50 @@ async def test_a_lost_clip_is_a_gap_and_a_missing_investigator_is_inconclusive(n
     assert state.not_analysed_samples == 32_000
     assert [alert.state for alert in alerts] == ["suspected", "inconclusive"]
     assert "no answer came" in alerts[-1].explanation
+
+
+async def test_events_tell_of_gaps_dead_air_and_stalls_and_erasing_leaves_nothing(nats_url, real):
+    windower = Windower(new_connection("line"), "auto")
+    pieces = [real[:32_000], Gap(16_000, "packets were lost"), 0 * real[:48_000], *[Gap(16_000, STALLED_NOTE)] * 4]
+    clips = [
+        clip
+        for piece in pieces
+        for clip in (windower.skip(piece) if isinstance(piece, Gap) else windower.push(piece[:, None]))
+    ]
+    stages = Stages(Settings(track=TrackSettings(dead_air_s=3)))
+    async with rig(nats_url) as system, running_workers(system.js, stages):
+        system.calls["line"] = [*clips, *windower.finish()]
+        system.calls["empty"] = list(Windower(new_connection("empty"), "auto").finish("it could not be read"))
+        await system.play_all(speed=1000)
+        events, _ = await system.settled()
+        assert await erase_stream(system.js, "line") == 1
+        assert list(await system.stored(subjects.EVENTS, StreamEvent)) == ["empty"]
+        assert await system.count(subjects.CLIPS) == await system.count(subjects.bucket_stream(subjects.PAST_LEGS)) == 1
+    assert [(event.event, event.start_s, event.end_s) for event in events["line"]] == [
+        ("start", 0, 0),
+        ("gap", 2, 3),
+        ("dead_air", 3, 6),
+        ("stall", 6, 9),
+        ("gap", 6, 10),
+        ("end", 0, 10),
+    ]
+    assert [(event.event, event.verdict) for event in events["empty"]] == [("start", None), ("end", "uncertain")]
+
+
+async def test_a_bucket_is_listed_whole_while_its_keys_are_overwritten(nats_url):
+    async def overwrite():
+        for key in itertools.cycle("abc"):
+            await bucket.put(key, b"value")
+
+    async with jetstream(nats_url) as js:
+        bucket = await js.create_key_value(bucket="busy")
+        for key in "abcd":
+            await bucket.put(key, b"value")
+        await bucket.delete("d")
+        writing = asyncio.create_task(overwrite())
+        listings = {"".join(sorted(entry.key for entry in await bucket_entries(bucket))) for _ in range(100)}
+        writing.cancel()
+    assert listings == {"abc"}
 
 
 @pytest.mark.parametrize("command", [["alerts"], ["worker", "track"], ["stream", "a.wav", "--id", "a"]])
