@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import yaml
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from earwitness_core.errors import SettingsError, describe_invalid
+from earwitness.training.recipe import read_recipe
 from earwitness_core.settings import Section
 from workers.allm.card import Card
 
@@ -50,11 +49,4 @@ class Recipe(Section):
 
 
 def load_recipe(name_or_file: str) -> Recipe:
-    named = RECIPES / f"{name_or_file}.yaml"
-    path = named if named.exists() else Path(name_or_file)
-    try:
-        return Recipe.model_validate(yaml.safe_load(path.read_bytes()))
-    except yaml.YAMLError as error:
-        raise SettingsError(f"{path}: {' '.join(str(error).split())}") from error
-    except ValidationError as error:
-        raise SettingsError(f"{path}: {describe_invalid(error)}") from error
+    return read_recipe(Recipe, RECIPES, name_or_file)

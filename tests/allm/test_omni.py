@@ -122,6 +122,18 @@ def test_generation_matches_the_librarys_own_and_depends_on_the_audio(base, real
     assert other != ours == network.tokenizer.decode(expected)
 
 
+def test_no_guess_changes_a_reply(base):
+    model = opened(model=base)
+
+    def talk(guess):
+        chat = model.chat("rules", Deadline(60))
+        return [chat.ask([prompt], Form("[a-z]{6}, [a-z]{6}", guess=guess)) for prompt in ("well?", "and?")]
+
+    first, _ = plain = talk(None)
+    for guess in (lambda _: first, lambda _: first + "more", lambda _: first[:3] + "zzzzz", lambda start: start + "ab"):
+        assert talk(guess) == plain
+
+
 def test_a_schema_is_enforced_and_a_reply_is_bounded(base, monitor, real):
     schema = {"type": "object", "properties": {"label": {"enum": ["real", "fake"]}}, "required": ["label"]}
     chat = opened(model=base).chat("rules", Deadline(60))

@@ -1,7 +1,7 @@
 """What every audio language model offers, wherever it runs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -40,6 +40,8 @@ class Form:
     pattern: str | None = None
     schema: dict[str, Any] | None = None
     stop: tuple[str, ...] = ()
+    guess: Callable[[str], str] | None = None
+    """The likely whole reply, given its start. A right guess saves time, and no guess changes the reply."""
 
 
 class OutageError(OrchestratorError):

@@ -2,7 +2,7 @@ kind: small
 base: HuggingFaceTB/SmolLM2-135M-Instruct
 encoder: openai/whisper-tiny
 scenes: 700
-epochs: 4
+epochs: 2.8
 batch_size: 7
 learning_rate: 0.0015
 weight_decay: 0.01

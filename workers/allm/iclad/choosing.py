@@ -27,7 +27,7 @@ class Choosing:
 
     def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
         chat = model.chat("", deadline)
-        chosen = _read(chat.ask(_blind(case), Form(_SIDES)), _SIDES)
+        chosen = _read(chat.ask(_blind(case), Form(_SIDES, guess=lambda _: _sides(case))), _SIDES)
         chosen |= _read(chat.ask(_revealed(label), Form(_KEEP)), _KEEP)
         return _evidence(case, chosen, label)
 
@@ -35,7 +35,8 @@ class Choosing:
         self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
     ) -> tuple[Label, Evidence]:
         pattern = _SIDES + _KEEP + _ANSWER if prompt == "pairwise" else _ANSWER
-        chosen = _read(model.chat("", deadline).ask(_question(case, prompt), Form(pattern)), pattern)
+        form = Form(pattern, guess=lambda _: _reasons(case, prompt) + "Answer:")
+        chosen = _read(model.chat("", deadline).ask(_question(case, prompt), form), pattern)
         return cast(Label, chosen["answer"]), _evidence(case, chosen) if prompt == "pairwise" else Evidence()
 
 
@@ -44,8 +45,7 @@ def explaining_lesson(case: Case, label: Label) -> Dialogue:
 
 
 def deciding_lesson(case: Case, prompt: Prompt, label: Label) -> Dialogue:
-    reasons = _sides(case) + _keep(case, _LABELS) if prompt == "pairwise" else ""
-    return Dialogue("", [Exchange(_question(case, prompt), f"{reasons}Answer: {label}\n")])
+    return Dialogue("", [Exchange(_question(case, prompt), f"{_reasons(case, prompt)}Answer: {label}\n")])
 
 
 def best_evidence(case: Case, label: Label) -> Evidence:
@@ -86,6 +86,10 @@ def _strongest(case: Case, label: Label) -> str:
 
 def _sides(case: Case) -> str:
     return f"Real: {_strongest(case, 'real')}\nFake: {_strongest(case, 'fake')}\n"
+
+
+def _reasons(case: Case, prompt: Prompt) -> str:
+    return _sides(case) + _keep(case, _LABELS) if prompt == "pairwise" else ""
 
 
 def _keep(case: Case, labels: Sequence[Label]) -> str:

@@ -1,4 +1,4 @@
-"""Greedy decoding under a grammar, with the attention cache kept from turn to turn."""
+"""Greedy decoding under a grammar."""
 
 import threading
 import time
@@ -7,12 +7,11 @@ from collections.abc import Sequence
 import llguidance.hf
 import torch
 from llguidance import LLMatcher
-from torch import Tensor
-from transformers import DynamicCache
 
 from earwitness_core.errors import OrchestratorError
 from workers.allm.chat import Chat, Deadline, Form, Part, one_line
 from workers.allm.local.network import Network
+from workers.allm.local.reader import Reader
 
 _TAIL_TOKENS = 24  # more than any stop string has
 
@@ -34,8 +33,7 @@ class _LocalChat:
     def __init__(self, model: LocalModel, system: str, deadline: Deadline) -> None:
         self._model, self._network, self._deadline = model, model.network, deadline
         self._system: str | None = system
-        self._cache = DynamicCache(config=self._network.decoder.config)
-        self._unread: list[Tensor] = []
+        self._reader = Reader(self._network)
 
     def ask(self, prompt: Sequence[Part], form: Form) -> str:
         asked_at = time.monotonic()
@@ -44,12 +42,12 @@ class _LocalChat:
             self._deadline.extend(time.monotonic() - asked_at)
             torch.set_num_threads(self._model.threads)  # the setting belongs to the calling thread
             try:
-                self._unread.append(self._network.embed_prompt(self._system, prompt))
+                self._reader.add(self._network.embed_prompt(self._system, prompt))
                 reply = self._generate(form)
             except RuntimeError as error:
                 raise OrchestratorError(f"the language model failed: {one_line(error)}") from error
             self._system = None
-            self._unread.append(self._network.read(self._network.reply_end))
+            self._reader.add(self._network.read(self._network.reply_end))
             return reply
 
     def _generate(self, form: Form) -> str:
@@ -57,13 +55,13 @@ class _LocalChat:
         matcher = self._matcher(form)
         tokens: list[int] = []
         while not (matcher and matcher.is_stopped()):
-            chosen = (matcher and matcher.compute_ff_tokens()) or [self._choose(matcher)]
+            chosen = (matcher and matcher.compute_ff_tokens()) or [self._choose(matcher, form, tokens)]
             if chosen == [self._model.end_token]:
                 break
             if matcher and not matcher.consume_tokens(chosen):
                 raise OrchestratorError(f"the reply's grammar failed: {matcher.get_error().splitlines()[0]}")
             tokens += chosen
-            self._unread.append(self._network.embed(chosen))
+            self._reader.add_tokens(chosen)
             if form.stop and any(stop in self._text(tokens[-_TAIL_TOKENS:]) for stop in form.stop):
                 break
             if len(tokens) > self._model.max_tokens:
@@ -81,10 +79,10 @@ class _LocalChat:
             return LLMatcher(self._model.vocabulary, grammar, log_level=0)
         return None
 
-    def _choose(self, matcher: LLMatcher | None) -> int:
+    def _choose(self, matcher: LLMatcher | None, form: Form, tokens: list[int]) -> int:
         self._deadline.left_s()
-        unread, self._unread = torch.cat(self._unread)[None], []
-        hidden = self._network.decoder(inputs_embeds=unread, cache=self._cache, use_cache=True).last_hidden_state[0, -1]
+        guessed = self._network.tokens(form.guess(self._text(tokens))) if form.guess else []
+        hidden = self._reader.state(guessed[len(tokens) :] if guessed[: len(tokens)] == tokens else [])
         if matcher is None:
             return int(self._network.head(hidden).argmax())
         bias = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)

@@ -23,11 +23,12 @@ from workers.allm.chat import Clip, Form, Part
 from workers.allm.timeline import clock
 from workers.allm.tooldf.turns import SEPARATOR, Call, Result, Turn, answer_to, components_of
 from workers.components import Component
+from workers.planner import needs_separation
 
 MOST_COMPONENTS = 6
 _CONTENT = f"(?:{'|'.join(CONTENTS)})"
 _ANY_SPAN = r"[0-9]{1,5}\.[0-9]-[0-9]{1,5}\.[0-9]"
-_COMPONENT = re.compile(f"({_CONTENT}) detector ([0-9.]+)-([0-9.]+)")
+_COMPONENT = re.compile(f"({_CONTENT})(?: detector)? ([0-9.]+)-([0-9.]+)")
 
 
 def _listed(item: str) -> str:
@@ -48,10 +49,22 @@ class Compact:
     def opening(self, clip: Clip) -> list[Part]:
         return [clip, "\n"]
 
-    def form(self, clip: Clip, results: Sequence[Result]) -> Form:
+    def form(self, clip: Clip, said: str, results: Sequence[Result]) -> Form:
         assert clip.timeline
         spans = (f"{clock(start)}-{clock(end)}" for start, end in combinations(clip.timeline.ticks, 2))
-        return Form(pattern=_pattern("(?:" + "|".join(spans).replace(".", r"\.") + ")", not results))
+        pattern = _pattern("(?:" + "|".join(spans).replace(".", r"\.") + ")", not results)
+        return Form(pattern, guess=lambda start: self._likely(clip, said + start, results))
+
+    def _likely(self, clip: Clip, said: str, results: Sequence[Result]) -> str:
+        """Once the model has said what it hears, the rest usually goes by the book."""
+        first_line, is_whole, _ = said.partition("\n")
+        if not is_whole:
+            return ""
+        heard = _components(first_line)
+        calls: list[Call] = [SEPARATOR, *heard] if needs_separation(heard) else [*heard]
+        if len(results) >= len(calls):
+            return self.write_ending(results)
+        return ("" if results else self.write_thought(clip, calls)) + self.write_call(clip, calls[len(results)], False)
 
     def parse(self, reply: str, is_first: bool) -> Turn:
         if not re.fullmatch(_pattern(_ANY_SPAN, is_first), reply):

@@ -45,7 +45,7 @@ class Hermes:
     def opening(self, clip: Clip) -> list[Part]:
         return [clip, "Is this audio real or fake?"]
 
-    def form(self, clip: Clip, results: Sequence[Result]) -> Form:
+    def form(self, clip: Clip, said: str, results: Sequence[Result]) -> Form:
         return Form(stop=("</answer>", _RESPONSE))
 
     def parse(self, reply: str, is_first: bool) -> Turn:

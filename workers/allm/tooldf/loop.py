@@ -34,7 +34,8 @@ def drive(
     clip, trajectory = Clip(tools.audio, timeline_of(tools.content_frames)), Trajectory()
     chat, prompt, bench = model.chat(dialect.system, deadline), dialect.opening(clip), _Bench(tools)
     for number in range(max_turns):
-        turn = dialect.parse(chat.ask(prompt, dialect.form(clip, trajectory.results)), is_first=number == 0)
+        reply = chat.ask(prompt, dialect.form(clip, trajectory.text, trajectory.results))
+        turn = dialect.parse(reply, is_first=number == 0)
         trajectory.text += turn.text
         trajectory.invented_result |= turn.invented_result
         if turn.answer:

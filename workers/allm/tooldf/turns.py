@@ -40,8 +40,8 @@ class Dialect(Protocol):
 
     def opening(self, clip: Clip) -> list[Part]: ...
 
-    def form(self, clip: Clip, results: Sequence[Result]) -> Form:
-        """What may follow the results so far."""
+    def form(self, clip: Clip, said: str, results: Sequence[Result]) -> Form:
+        """What may follow the text and the results so far."""
 
     def parse(self, reply: str, is_first: bool) -> Turn:
         """Raises OrchestratorError, and nothing else, whatever the reply."""
