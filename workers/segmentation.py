@@ -12,8 +12,8 @@ from workers.components import Component
 from workers.spectrogram import FRAME_S
 
 # Costs in log odds summed over frames: of a layer starting or stopping, and of its kind changing.
-_VOICE_EDGE, _VOICE_CHANGE = 4.0, 40.0
-_BACKGROUND_EDGE, _BACKGROUND_CHANGE = 80.0, 400.0
+_VOICE_EDGE, _VOICE_CHANGE = 1.0, 160.0
+_BACKGROUND_EDGE, _BACKGROUND_CHANGE = 200.0, 400.0
 _LONGEST_PAUSE_S, _SHORTEST_S = 2.0, 0.5
 _VOICE_RANGE_DB = 22
 _SURE = 0.01
