@@ -47,8 +47,7 @@ def encode(audio: Samples, codec: str) -> list[bytes]:
 async def paced(items: Iterable[_Item], speed: float = 1.0, step_s: float = FRAME_S) -> AsyncIterator[_Item]:
     began = time.monotonic()
     for number, item in enumerate(items):
-        if (early_s := began + number * step_s / speed - time.monotonic()) > 0:
-            await asyncio.sleep(early_s)
+        await asyncio.sleep(began + number * step_s / speed - time.monotonic())
         yield item
 
 

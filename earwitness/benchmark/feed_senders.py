@@ -6,6 +6,7 @@ import struct
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from aiohttp import web
 
@@ -19,7 +20,7 @@ _CONNECT_ATTEMPTS = 60
 async def ffmpeg(*arguments: object, attempts: int = 1) -> None:
     for _ in range(attempts):
         command = ["-nostdin", "-loglevel", "error", "-y", *map(str, arguments)]
-        process = await asyncio.create_subprocess_exec("ffmpeg", *command, stderr=asyncio.subprocess.PIPE)
+        process = await asyncio.create_subprocess_exec("ffmpeg", *command, stdout=DEVNULL, stderr=PIPE)
         try:
             _, complaint = await process.communicate()
         finally:

@@ -1,14 +1,18 @@
 """Other people's programs, as the sources' clients."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from aiohttp import web
+
 from earwitness.benchmark.call_senders import siprec_body
 from earwitness.benchmark.deployment import free_port
+from earwitness.listening import listening
 from tests.sources.rig import wait_for
 
 AS_ROOT = os.geteuid() == 0
@@ -16,18 +20,30 @@ AS_ROOT = os.geteuid() == 0
 WHIP_PAGE = """<script type="module">
 const context = new AudioContext({sampleRate: 48000}), player = context.createBufferSource();
 player.buffer = await context.decodeAudioData(await (await fetch("AUDIO")).arrayBuffer());
-const line = new MediaStreamAudioDestinationNode(context, {channelCount: 1}), peer = new RTCPeerConnection();
+const line = new MediaStreamAudioDestinationNode(context, {channelCount: 1});
+const peer = new RTCPeerConnection({encodedInsertableStreams: true}), sent = [];
 const canvas = document.createElement("canvas");
 setInterval(() => canvas.getContext("2d").fillRect(0, 0, 9, 9), 1000);
 player.connect(line);
-peer.addTransceiver(canvas.captureStream(1).getTracks()[0], {direction: "sendonly"});
-peer.addTransceiver(line.stream.getTracks()[0], {direction: "sendonly"});
+for (const track of [...canvas.captureStream(1).getTracks(), ...line.stream.getTracks()]) {
+  const {readable, writable} = peer.addTransceiver(track, {direction: "sendonly"}).sender.createEncodedStreams();
+  const transform = (frame, next) => {
+    if (track.kind === "audio") sent.push([...new Uint8Array(frame.data)]);
+    next.enqueue(frame);
+  };
+  readable.pipeThrough(new TransformStream({transform})).pipeTo(writable);
+}
 await peer.setLocalDescription();
 const offer = {method: "POST", headers: {"Content-Type": "application/sdp"}, body: peer.localDescription.sdp};
 const reply = await fetch("ENDPOINT", offer), session = new URL(reply.headers.get("Location"), reply.url);
-peer.onconnectionstatechange = () => peer.connectionState === "connected" && player.start();
-player.onended = () => setTimeout(() => fetch(session, {method: "DELETE"}), 100);
+player.onended = () => setTimeout(async () => {
+  await fetch(session, {method: "DELETE"});
+  await fetch("report", {method: "POST", body: JSON.stringify(sent)});
+}, 100);
 await peer.setRemoteDescription({type: "answer", sdp: await reply.text()});
+while (peer.connectionState !== "connected" || !(await fetch("play", {cache: "no-store"})).ok)
+  await new Promise(done => setTimeout(done, 200));
+player.start();
 </script>"""
 
 
@@ -41,6 +57,22 @@ async def program(*command, **options):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         await process.wait()
+
+
+@asynccontextmanager
+async def whip_publisher(folder, audio, endpoint):
+    """Chromium plays `audio` once the folder holds a file named `play`. Yields a future of its Opus packets."""
+    sent = asyncio.get_running_loop().create_future()
+
+    async def report(request):
+        sent.set_result([bytes(frame) for frame in json.loads(await request.read())])
+        return web.Response()
+
+    (folder / "whip.html").write_text(WHIP_PAGE.replace("AUDIO", audio.name).replace("ENDPOINT", endpoint))
+    application = web.Application(client_max_size=1 << 24)
+    application.add_routes([web.post("/report", report), web.static("/", folder)])
+    async with listening(application, "127.0.0.1", 0) as url, chromium(f"{url}/whip.html", folder / "profile"):
+        yield sent
 
 
 def chromium(url, profile):

@@ -4,8 +4,10 @@ import asyncio
 import signal
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from fractions import Fraction
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 
@@ -13,7 +15,6 @@ from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark import feed_senders as feeds
 from earwitness.benchmark.deployment import free_port
 from earwitness.local_nats import local_nats
-from earwitness.session import Session
 from earwitness_core.queues import store_clip
 from streamer.decode import read_mono
 from tests.sources import peers
@@ -32,10 +33,16 @@ ENCODINGS = {
     "aac.aac": "-ar 48000 -ac 2 -b:a 128k",
     "wide.wav": "-ar 48000",
 }
-CALLS = {"twilio": "pcmu", "audiohook": "pcmu", "audiosocket": "slin", "nats": "slin", "siprec": "pcmu", "whip": "opus"}
+CALLS = {
+    "twilio": "pcmu",
+    "audiohook": "pcmu",
+    "audiosocket": "slin",
+    "nats": "slin",
+    "siprec": "pcmu",
+}
 RTP = {f"rtp-{codec}": codec for codec in ("pcmu", "pcma", "g722", "opus")}
 FEEDS = {"icecast": "mp3", "hls": "aac", "rtmp": "aac", "udp": "aac", "srt": "aac", "rtsp": "pcma"}
-CODECS = CALLS | RTP | FEEDS | {"folder": "mp3", "mic": "wide"}
+CODECS = CALLS | RTP | FEEDS | {"whip": "chromium", "folder": "mp3", "mic": "wide"}
 IDS = {name: name for name in CODECS} | {"audiosocket": new_id()}
 
 
@@ -45,105 +52,108 @@ async def _encode(folder, spoofed_file):
     return {name.partition(".")[0]: folder / name for name in ENCODINGS}
 
 
-async def _send_everything(folder, files, spoofed, real, nats_url, stack):
-    port = defaultdict(free_port)
-    frames = {codec: calls.encode(spoofed, codec) for codec in ("pcmu", "pcma", "slin")}
-    agent = calls.encode(np.resize(real, len(spoofed)), "pcmu")
+async def _stand_ins(folder, files, nats_url, spoofed, real):
+    port, tracks = defaultdict(free_port), {"inbound": calls.encode(spoofed, "pcmu")}
+    tracks["outbound"], slin = calls.encode(np.resize(real, len(spoofed)), "pcmu"), calls.encode(spoofed, "slin")
+    legs = {"external": tracks["inbound"], "internal": tracks["outbound"]}
+    camera = calls.encode(spoofed, "pcma")
     (folder / "incoming").mkdir()
-    web = await stack.enter_async_context(feeds.web_server(folder, 0))
-    await stack.enter_async_context(peers.icecast(folder, port["icecast"], burst_bytes=1_000_000))
-    pulse = await stack.enter_async_context(peers.pulseaudio(folder / "p"))
-    urls = {name: f"{name}://127.0.0.1:{port[name]}" for name in ("rtmp", "udp", "srt", "rtsp")}
-    pulled = urls | {"rtmp": f"{urls['rtmp']}/live/key?listen=1", "srt": f"{urls['srt']}?mode=listener"}
-    pulled |= {"icecast": f"http://127.0.0.1:{port['icecast']}/radio", "hls": f"{web}/live.m3u8"}
-    site = await stack.enter_async_context(
-        running_site(
-            nats_url,
-            audiosocket={"listen": port["audiosocket"]},
-            siprec={"listen": port["siprec"]},
-            rtp=[{"listen": port[name], "id": name} for name in RTP],
-            feeds=[{"id": name, "url": url, "metadata": {"channel": "One"}} for name, url in pulled.items()],
-            folders=[{"path": folder / "incoming", "settle_s": 0.5}],
-            nats_audio=True,
+    (folder / "incoming" / "folder.MP3").write_bytes(files["mp3"].read_bytes())
+    settings = {"audiosocket": {"listen": port["audiosocket"]}, "nats_audio": True}
+    settings["feeds"] = [{"id": "rtsp", "url": f"rtsp://127.0.0.1:{port['rtsp']}"}]
+    async with running_site(nats_url, folders=[{"path": folder / "incoming", "settle_s": 0.1}], **settings) as site:
+        await feeds.play_rtsp(port["rtsp"], camera, 20)
+        await site.ended("folder")
+        await asyncio.gather(
+            calls.send_twilio(f"{site.url}/twilio", "twilio", tracks, 20, {"caller": "+441632960001"}),
+            calls.send_audiohook(f"{site.url}/audiohook", "audiohook", legs, 20),
+            calls.send_audiosocket(port["audiosocket"], IDS["audiosocket"], slin, 20),
+            calls.send_nats(site.client, "nats", slin, 20),
         )
-    )
+        await wait_for(lambda: site.heard_s("rtsp") >= 27)
 
-    async def hls():
-        # The feed would open a finished playlist again, so this one never says that it has ended.
-        options = ["-c", "copy", "-hls_list_size", 0, "-hls_time", 15, "-hls_flags", "omit_endlist"]
-        await feeds.ffmpeg("-readrate", 4, "-i", files["aac"], *options, folder / "live.m3u8")
-        await wait_for(lambda: site.heard_s("hls") >= 27)
 
-    async def whip():
-        page = peers.WHIP_PAGE.replace("AUDIO", "wide.wav").replace("ENDPOINT", f"{site.url}/whip/whip?room=7")
-        (folder / "whip.html").write_text(page)
-        async with peers.chromium(f"{web}/whip.html", folder / "profile"):
-            await wait_for(lambda: site.clips["whip"], 180)
-            await site.ended("whip")
-
-    async def microphone():
-        command = [*COMMAND, "stream", "mic", "--id", "mic", "--nats", nats_url]
-        async with peers.program(*command, env=pulse, stderr=None) as streamer:
-            await wait_for(lambda: site.clips["mic"], 180)
-            async with peers.program("paplay", "--latency-msec=500", files["wide"], env=pulse) as player:
-                assert await player.wait() == 0
-            await asyncio.sleep(0.3)
-            streamer.send_signal(signal.SIGINT)
-            await streamer.wait()
-
-    async def siprec():
-        assert await peers.sipp(folder, port["siprec"], "siprec", folder / "caller.ulaw", folder / "agent.wav", 28.5)
+async def _ffmpeg_and_icecast(folder, files, nats_url):
+    port, mp3 = defaultdict(free_port), ["-content_type", "audio/mpeg"]
+    pushed = {name: f"{name}://127.0.0.1:{port[name]}" for name in ("rtmp", "udp", "srt")}
+    pulled = pushed | {"rtmp": f"{pushed['rtmp']}/live/key?listen=1", "srt": f"{pushed['srt']}?mode=listener"}
+    mount = f"127.0.0.1:{port['icecast']}/radio"
+    # A feed would open a finished playlist again, so this one never says that it has ended.
+    playlist = ["-c", "copy", "-hls_list_size", 0, "-hls_time", 10, "-hls_flags", "omit_endlist", folder / "live.m3u8"]
+    await feeds.ffmpeg("-i", files["aac"], *playlist)
 
     def rtp(name):
         kind, size = calls.RTP_TYPES[RTP[name]][0], 1200 if "opus" in name else 172
-        target = f"rtp://127.0.0.1:{port[name]}?pkt_size={size}&rtcpport={port[name]}"
-        return feeds.ffmpeg(
-            "-readrate", 2, "-i", files[RTP[name]], "-c", "copy", "-payload_type", kind, "-f", "rtp", target
-        )
+        target = [
+            "-payload_type",
+            kind,
+            "-f",
+            "rtp",
+            f"rtp://127.0.0.1:{port[name]}?pkt_size={size}&rtcpport={port[name]}",
+        ]
+        return feeds.ffmpeg("-readrate", 3, "-i", files[RTP[name]], "-c", "copy", *target)
 
-    write_audio(folder / "agent.wav", real)
-    (folder / "incoming" / "folder.MP3").write_bytes(files["mp3"].read_bytes())
-    tracks, extra = {"inbound": frames["pcmu"], "outbound": agent}, {"caller": "+441632960001"}
-    async with asyncio.TaskGroup() as group:
-        for sending in (
-            calls.send_twilio(f"{site.url}/twilio", "twilio", tracks, 4, extra),
-            calls.send_audiohook(
-                f"{site.url}/audiohook", "audiohook", {"external": frames["pcmu"], "internal": agent}, 4
-            ),
-            calls.send_audiosocket(port["audiosocket"], IDS["audiosocket"], frames["slin"], 4),
-            calls.send_nats(site.client, "nats", frames["slin"], 4),
-            *map(rtp, RTP),
-            feeds.push(
-                files["mp3"],
-                f"icecast://source:secret@127.0.0.1:{port['icecast']}/radio",
-                1,
-                "-content_type",
-                "audio/mpeg",
-            ),
-            feeds.push(files["aac"], f"{urls['rtmp']}/live/key", 2),
-            feeds.push(files["aac"], f"{urls['srt']}", 2),
-            feeds.push(files["aac"], f"{urls['udp']}?pkt_size=1316", 2),
-            feeds.play_rtsp(port["rtsp"], frames["pcma"], 2),
-            hls(),
-            whip(),
-            microphone(),
-            siprec(),
-        ):
-            group.create_task(sending)
-    return site
+    async with feeds.web_server(folder, 0) as web, peers.icecast(folder, port["icecast"], burst_bytes=1_000_000):
+        pulled |= {"icecast": f"http://{mount}", "hls": f"{web}/live.m3u8"}
+        listed = [{"id": name, "url": url, "metadata": {"channel": "One"}} for name, url in pulled.items()]
+        async with running_site(nats_url, rtp=[{"listen": port[one], "id": one} for one in RTP], feeds=listed) as site:
+            await asyncio.gather(
+                feeds.push(files["mp3"], f"icecast://source:secret@{mount}", 2, *mp3),
+                feeds.push(files["aac"], f"{pushed['rtmp']}/live/key", 3),
+                feeds.push(files["aac"], pushed["srt"], 3),
+                feeds.push(files["aac"], f"{pushed['udp']}?pkt_size=1316", 3),
+                *map(rtp, RTP),
+            )
+            await wait_for(lambda: all(site.heard_s(name) >= 27 for name in [*pulled, *RTP]))
+
+
+async def _in_real_time(folder, files, nats_url, real):
+    """The browser and the microphone are started first, so that no start-up competes with the playing."""
+    port, streamer = free_port(), [*COMMAND, "stream", "mic", "--id", "mic", "--nats", nats_url]
+    async with AsyncExitStack() as stack:
+        start = stack.enter_async_context
+        site = await start(running_site(nats_url, siprec={"listen": port}))
+        pulse = await start(peers.pulseaudio(folder / "p"))
+        listening = await start(peers.program(*streamer, env=pulse, stderr=None))
+        packets = await start(peers.whip_publisher(folder, files["wide"], f"{site.url}/whip/whip?room=7"))
+        await wait_for(lambda: site.clips["mic"] and site.intake.connections, 180)
+        (folder / "play").touch()
+
+        async def microphone():
+            async with peers.program("paplay", "--latency-msec=500", files["wide"], env=pulse) as player:
+                assert await player.wait() == 0
+            await asyncio.sleep(0.3)
+            listening.send_signal(signal.SIGINT)
+            await listening.wait()
+
+        agent = write_audio(folder / "agent.wav", real)
+        call = peers.sipp(folder, port, "siprec", folder / "caller.ulaw", agent, 28.5)
+        went_well, *_ = await asyncio.gather(call, microphone(), site.ended("whip"))
+        assert went_well
+        files["chromium"] = _as_ogg(await asyncio.wait_for(packets, 60), folder / "chromium.ogg")
+
+
+def _as_ogg(packets, path):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libopus", 48_000, layout="mono")
+        for number, data in enumerate(packets):
+            packet = av.Packet(data)
+            packet.stream, packet.time_base = stream, Fraction(1, 50)
+            packet.pts, packet.dts, packet.duration = number, number, 1
+            container.mux(packet)
+    return path
 
 
 async def _run(folder, spoofed_file, spoofed, real):
     files = await _encode(folder, spoofed_file)
     with local_nats() as url:
-        async with AsyncExitStack() as stack:
-            site = await _send_everything(folder, files, spoofed, real, url, stack)
-            for name in FEEDS:
-                await wait_for(lambda name=name: site.heard_s(name) >= 27)
-            await site.running.aclose()
+        async with running_site(url) as witness:
+            await _stand_ins(folder, files, url, spoofed, real)
+            await _ffmpeg_and_icecast(folder, files, url)
+            await _in_real_time(folder, files, url, real)
             for stream_id in IDS.values():
-                await site.ended(stream_id)
-    return SimpleNamespace(files=files, site=site)
+                await witness.ended(stream_id)
+    return SimpleNamespace(files=files, site=witness)
 
 
 @pytest.fixture(scope="module")
@@ -151,64 +161,38 @@ def outcome(tmp_path_factory, spoofed_file, spoofed, real):
     return asyncio.run(_run(tmp_path_factory.mktemp("s"), spoofed_file, spoofed, real))
 
 
-@pytest.fixture(scope="module")
-def judged(monitor):
-    """The confirmed spans in a leg's clips, by the stages that the workers run. Many sources give the same audio."""
-    known = {}
-
-    def spans(clips):
-        if (audio := b"".join(clip.pcm for clip in clips)) not in known:
-            session = Session(monitor.stages)
-            latest = {one.incident_id: one for pair in session.screen(clips) for one in session.track(*pair)}
-            known[audio] = [(one.start_s, one.end_s) for one in latest.values() if one.state == "confirmed"]
-        return known[audio]
-
-    return spans
-
-
-@pytest.fixture(scope="module")
-def scanned(outcome, monitor):
-    """The span that `scan` finds in a codec's file, when it begins `delay` samples late."""
-    spans = {}
-
-    def span(codec, delay):
-        if (codec, delay) not in spans:
-            audio = read_mono(outcome.files[codec])
-            result = monitor.scan(np.pad(audio, (max(0, delay), 0))[max(0, -delay) :], 16_000)
-            fakes = [one for one in result.findings if one.verdict == "fake"]
-            assert result.verdict == "fake"
-            spans[codec, delay] = min(one.start_s for one in fakes), max(one.end_s for one in fakes)
-        return spans[codec, delay]
-
-    return span
-
-
-def _delay(outcome, source):
-    delay = delay_of(audio_of(outcome.site.leg(IDS[source])), read_mono(outcome.files[CODECS[source]]))
-    # A browser and a microphone are already running when the recording starts to play.
-    assert source in ("whip", "mic") or abs(delay) < 1600
-    return delay if source in ("whip", "mic") else 0
+def _sent(outcome, source):
+    """The recording through the source's codec. The microphone was listening before it began to play."""
+    audio = read_mono(outcome.files[CODECS[source]])
+    return np.pad(audio, (delay_of(audio_of(outcome.site.leg("mic")), audio), 0)) if source == "mic" else audio
 
 
 @pytest.mark.parametrize("source", CODECS)
-def test_the_source_gives_the_incident_that_scan_gives(outcome, judged, scanned, source, record_property):
-    clips = outcome.site.leg(IDS[source])
-    [span], expected = judged(clips), scanned(CODECS[source], _delay(outcome, source))
-    record_property("spans", [span, expected])
-    assert span == pytest.approx(expected, abs=0.5)
-    assert outcome.site.heard_s(IDS[source]) >= 27
-    assert clips[-1].note == ""
+def test_the_recording_arrives_whole_and_in_place(outcome, source):
+    clips, sent = outcome.site.leg(IDS[source]), _sent(outcome, source)
+    assert (outcome.site.heard_s(IDS[source]) >= 27, clips[-1].note) == (True, "")
+    heard, found = audio_of(clips), []
+    for start in range(len(sent) - 26 * 16_000, len(sent) - 48_000, 16_000):
+        part, around = sent[start : start + 16_000], heard[start - 8000 : start + 24_000]
+        found.append(likeness(around[max(0, delay_of(around, part)) :], part) > 0.95)
+    # On a busy machine, a sender that plays in real time may stutter.
+    assert np.mean(found) >= (0.6 if source in ("whip", "mic", "siprec") else 1)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("source", CODECS)
-async def test_the_workers_give_that_incident_too(outcome, scanned, source, monitor, nats_url):
+@pytest.mark.parametrize(
+    "source", [one if one == "twilio" else pytest.param(one, marks=pytest.mark.slow) for one in CODECS]
+)
+async def test_the_workers_find_the_incident_that_scan_finds(outcome, source, monitor, nats_url, record_property):
+    found = monitor.scan(_sent(outcome, source), 16_000).findings
+    fakes = [one for one in found if one.verdict == "fake"]
+    expected = min(one.start_s for one in fakes), max(one.end_s for one in fakes)
     async with running_site(nats_url) as site, site.judged_by(monitor.stages):
         for clip in outcome.site.leg(IDS[source]):
             await store_clip(site.client.jetstream(), clip)
-        await site.summary(IDS[source])
+        assert (await site.summary(IDS[source])).verdict == "fake"
     [span] = [(one.start_s, one.end_s) for one in site.incidents.values() if one.state == "confirmed"]
-    assert span == pytest.approx(scanned(CODECS[source], _delay(outcome, source)), abs=0.5)
+    record_property("spans", [span, expected])
+    assert span == pytest.approx(expected, abs=0.5)
 
 
 @pytest.mark.parametrize(
