@@ -132,8 +132,8 @@ class FollowedLeg:
             return
         if events.sent_until > state.next_sample:
             self._warn_of_hole(events.sent_until)
-            lost = {"start_sample": state.next_sample, "end_sample": events.sent_until}
-            self._apply(Score(leg=state.leg, kind="gap", note=LOST_NOTE, **lost))
+            start, end = state.next_sample, events.sent_until
+            self._apply(Score(leg=state.leg, kind="gap", note=LOST_NOTE, start_sample=start, end_sample=end))
         idle_s = self._settings.idle_deadline_s
         self.checkpoint.outbox += [*self._tracker.on_stall(), *self._narrator.on_stall(f"no audio for {idle_s:g} s")]
         self._is_abandoned = self._checked_at - self._advanced_at > _IDLE_DEADLINES_TO_END * idle_s

@@ -78,13 +78,11 @@ class Inbox:
 
 
 @asynccontextmanager
-async def open_inbox(
-    js: JetStreamContext, stream: str, subject: str, durable: str, max_deliver: int = -1
-) -> AsyncIterator[Inbox]:
+async def open_inbox(js: JetStreamContext, stream: str, subject: str, durable: str) -> AsyncIterator[Inbox]:
     try:
         await js.consumer_info(stream, durable)
     except NotFoundError:
-        config = ConsumerConfig(ack_wait=ACK_WAIT_S, max_ack_pending=20_000, max_deliver=max_deliver)
+        config = ConsumerConfig(ack_wait=ACK_WAIT_S, max_ack_pending=20_000)
         await js.add_consumer(stream, config, name=durable, durable_name=durable, filter_subject=subject)
     async with inbox_of(js, stream, durable) as inbox:
         yield inbox
