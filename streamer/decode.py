@@ -59,6 +59,10 @@ class Decoder:
         """The container's estimate, for progress bars."""
         return self._container.duration / av.time_base if self._container.duration else None
 
+    def close(self) -> None:
+        """Only for one that is never iterated."""
+        self._resources.close()
+
     def __iter__(self) -> Generator[Samples, None, None]:
         for block, note in gaps_as_nan(self.pieces()):
             self.damage = note or self.damage

@@ -59,7 +59,7 @@ class Socket:
         self.response, self.connection, self._pacer = socket, connection, pacer
 
     async def serve(self, handle: Callable[[str | bytes], float], reply: Callable[[], Awaitable[None]] | None) -> None:
-        """`handle` returns the seconds of audio in a frame. `reply` runs after each frame that held none."""
+        """`handle` returns the seconds of the allowance that a frame uses. `reply` runs after each that uses none."""
         async for frame in self.response:
             audio_s = 0.0
             if self.connection.is_closed:
@@ -85,7 +85,7 @@ async def websocket(request: web.Request, source: str) -> AsyncIterator[Socket]:
     if transport is None or not response.can_prepare(request):
         raise refused(400, "this endpoint takes WebSocket connections")
     is_failing = False
-    connection = connect(request, source, lambda: is_failing or transport.abort())
+    connection = connect(request, source, lambda: None if is_failing else transport.abort())
     code, reason = WSCloseCode.OK, ""
     try:
         await response.prepare(request)

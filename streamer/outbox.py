@@ -1,6 +1,7 @@
 """One connection's clips on their way to NATS."""
 
 import asyncio
+from collections import Counter
 
 import structlog
 from nats.js import JetStreamContext
@@ -12,8 +13,9 @@ from streamer.windowing import as_gap
 
 log = structlog.get_logger()
 
-UNSENT_NOTE = "NATS was unavailable"
-MAX_WAITING_CLIPS = 150
+UNSENT_NOTE = "NATS did not take it in time"
+MAX_WAITING_CLIPS = 130
+"""Of each channel."""
 
 
 class Outbox:
@@ -22,16 +24,17 @@ class Outbox:
     def __init__(self, js: JetStreamContext) -> None:
         self._js = js
         self._waiting: asyncio.Queue[Clip | None] = asyncio.Queue()
+        self._counts: Counter[int] = Counter()
         self._dropped: dict[int, Clip] = {}
 
     def put(self, clip: Clip) -> None:
         channel = clip.leg.channel
-        if self._waiting.qsize() >= MAX_WAITING_CLIPS and clip.kind != "end":
+        if self._counts[channel] >= MAX_WAITING_CLIPS and clip.kind != "end":
             self._dropped.setdefault(channel, as_gap(clip, UNSENT_NOTE)).end_sample = clip.end_sample
             return
-        if gap := self._dropped.pop(channel, None):
-            self._waiting.put_nowait(gap)
-        self._waiting.put_nowait(clip)
+        for waiting in filter(None, (self._dropped.pop(channel, None), clip)):
+            self._counts[channel] += 1
+            self._waiting.put_nowait(waiting)
 
     def close(self) -> None:
         self._waiting.put_nowait(None)
@@ -39,6 +42,7 @@ class Outbox:
     async def deliver(self) -> None:
         """Returns when it is closed and everything is stored."""
         while clip := await self._waiting.get():
+            self._counts[clip.leg.channel] -= 1
             while True:
                 try:
                     await publish_clip(self._js, clip)

@@ -48,6 +48,12 @@ class RtpReceiver:
         for ordered in self._reorderer.flush():
             self._play(ordered)
 
+    def finish(self) -> None:
+        """Packets at the end that gave no audio still count as time that was not analysed."""
+        self.flush()
+        if self.problem and (unheard_s := self._arrived_at - self._leg().heard_at) > REST_S:
+            self._leg().skip(unheard_s, self.problem)
+
     def _play(self, ordered: Ordered) -> float:
         packet, lost_before = ordered
         if lost_before is None:
@@ -80,8 +86,10 @@ class RtpReceiver:
             audio = self._decoders[name](packet.payload)
         except InputError:
             self._lost += 1
+            self.problem = self._leg().absence = f"its packets are not valid {name}"
             return 0.0
         timeline, duration_s = self._leg(), len(audio) / codec.rate
+        cost_s = duration_s + min(1.0, self._lost * duration_s)
         if self._expected and self._expected[1] == codec.clock_rate:
             step_s = signed_step(packet.timestamp, self._expected[0], 32) / codec.clock_rate
             if step_s > _LEAST_STEP_S:
@@ -94,7 +102,7 @@ class RtpReceiver:
         self._expected = packet.timestamp + round(duration_s * codec.clock_rate), codec.clock_rate
         self.has_audio, self._is_new_sender, self._is_pressing, self._lost, self.problem = True, False, False, 0, None
         timeline.push(audio[:, None], codec.rate)
-        return duration_s
+        return cost_s
 
     def _account_for(self, step_s: float, timeline: Timeline, packet_s: float) -> None:
         """A jump in the timestamps is loss as far as sequence numbers are missing, and silence for the rest."""

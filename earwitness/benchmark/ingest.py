@@ -49,7 +49,7 @@ class Case(NamedTuple):
 
 
 def _cases(material: Material, names: Sequence[str]) -> dict[str, Case]:
-    """`names` are the stream ids that the senders use; all of a case's clips are counted by their first one."""
+    """`names` are the ids of the streams that run at once."""
     frames, folder, port = material.frames, material.folder, free_port()
     ports, mulaw, aac = [free_port() for _ in names], frames["pcmu"], folder / "programme.aac"
 
@@ -125,7 +125,8 @@ async def _measure(parts: Deployment, material: Material, source: str, streams: 
     senders = [asyncio.create_task(send(number)) for number in range(streams)]
     try:
         await asyncio.sleep(_WARM_UP_S)
-        before_s, began, _ = _cpu_s(part.process.pid), time.monotonic(), heard_s.clear()
+        heard_s.clear()
+        before_s, began = _cpu_s(part.process.pid), time.monotonic()
         await asyncio.sleep(duration_s)
         cpu_s, took_s = _cpu_s(part.process.pid) - before_s, time.monotonic() - began
         for sender in senders:

@@ -19,6 +19,7 @@ _RATE = 8000
 _DECODERS = {"PCMU": from_mulaw, "L16": from_s16le}
 _CHANNELS = {"external": CALLER, "internal": AGENT}
 _LONGEST_JUMP_S = 86_400
+_GAP_COST_S = 1.0
 
 _Duration = Annotated[str, Field(pattern=r"^PT[0-9]{1,9}(\.[0-9]{1,18})?S$")]
 
@@ -66,7 +67,7 @@ class AudioHookSession:
         self._position_s = 0.0
 
     def handle(self, frame: str | bytes) -> float:
-        """Returns the seconds of audio in the frame, and leaves any answer in `replies`."""
+        """Returns the seconds that the frame counts for, and leaves any answer in `replies`."""
         if isinstance(frame, bytes):
             return self._hear(frame)
         message = parse(_Message, frame)
@@ -87,6 +88,7 @@ class AudioHookSession:
             self._is_paused &= message.type == "discarded"
             until_s = max(_seconds(message.position), _seconds(parameters.start) + _seconds(parameters.discarded))
             self._skip_to(until_s, SENDER_PAUSED_NOTE if message.type == "resumed" else DISCARDED_NOTE)
+            return _GAP_COST_S
         elif message.type == "close":
             if self._is_paused:
                 self._skip_to(_seconds(message.position), SENDER_PAUSED_NOTE)

@@ -4,7 +4,7 @@ import asyncio
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from earwitness_core.errors import InputError
 from earwitness_core.settings.ingest import Address
@@ -84,10 +84,11 @@ async def running_audiosocket(intake: Intake, access: Access, address: Address) 
                 writer.write(_QUIET_FRAME)
 
         connection.on_tick = keep_asterisk_waiting
-        while not connection.is_closed and (data := await reader.read(_READ_BYTES)):
-            for audio_s in call.feed(data):
-                heard_at = time.monotonic()
-                await pacer.after_frame(audio_s)
+        with suppress(ConnectionResetError):  # how a sender that never reads hangs up
+            while not connection.is_closed and (data := await reader.read(_READ_BYTES)):
+                for audio_s in call.feed(data):
+                    heard_at = time.monotonic()
+                    await pacer.after_frame(audio_s)
         call.end()
 
     async with listening(intake, access, "audiosocket", address, serve):

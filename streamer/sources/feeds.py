@@ -1,6 +1,7 @@
 """Feeds from the configuration, which are reopened for as long as Earwitness runs."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError, SettingsError
 from earwitness_core.settings.ingest import FeedSettings
-from streamer.clips import open_source
+from streamer.clips import Reader, open_source
 from streamer.intake import Connection, FullError, Intake
 from streamer.pacing import Allowance
 from streamer.sources.microphone import is_microphone
@@ -37,7 +38,9 @@ class Feed:
         self._loop, self._stop = asyncio.get_running_loop(), threading.Event()
         self._allowance = Allowance(intake.settings.ingest.max_speed)
         self._source = "microphone" if is_microphone(self._url) else scheme_of(self._url)
-        self._last_problem = ""
+        self._last_problem, self._has_played = "", False
+        self._heard_at: float | None = None
+        self._recording_s: float | None = None
         try:
             if not is_microphone(self._url):
                 if not is_url(self._url):
@@ -58,7 +61,7 @@ class Feed:
     def _connect(self) -> Connection:
         connection = self._intake.connect(self._source)
         connection.start(self._settings.id, {"server": server_name(self._url), **self._settings.metadata})
-        connection.idle_timeout_s, connection.stall_s, connection.ends_by_silence = float("inf"), OPEN_TIMEOUT_S, True
+        connection.idle_timeout_s, connection.stall_s, connection.ends_by_silence = math.inf, OPEN_TIMEOUT_S, True
         connection.expect(0)
         return connection
 
@@ -83,33 +86,51 @@ class Feed:
         """Reads one connection to its end, and returns whether to reopen at once."""
         if self._stop.is_set():
             return True
-        began_at, heard_at = time.monotonic(), None
+        began_at, is_awaited, self._heard_at = time.monotonic(), False, None
         try:
-            reader = open_source(self._url, self._settings.track)
-            with closing(reader.pieces()) as pieces:
-                for piece in pieces:
-                    if heard_at is None:
-                        heard_at, self._last_problem = time.monotonic(), ""
-                        log.info("feed connected", stream_id=self._settings.id)
-                    self._on_loop(partial(self._take, piece, reader.is_segmented))
-                    self._allowance.spend(0.0 if isinstance(piece, Gap) else len(piece) / SAMPLE_RATE)
-                    if self._stop.wait(self._allowance.wait_s()):
-                        return True
-            problem, is_awaited = reader.cut_short or "the feed ended", False
+            problem = self._read(open_source(self._url, self._settings.track))
         except InputError as error:
             problem, is_awaited = str(error), isinstance(error, NothingArrivedError) and is_listener(self._url)
         except Exception as error:  # a feed outlives any fault; the message might repeat the URL
-            problem, is_awaited = f"an internal error: {type(error).__name__}", False
+            problem = f"an internal error: {type(error).__name__}"
         if problem != self._last_problem and not self._stop.is_set():
             self._last_problem = problem
             log.warning("feed is down; retrying", stream_id=self._settings.id, cause=problem)
-        if heard_at is not None:
-            self._on_loop(lambda: self._connection.is_closed or self._connection.leg().cut())
-        return time.monotonic() - (began_at if is_awaited else heard_at or float("inf")) > _HEALTHY_S
+        if self._heard_at is not None:
+            self._on_loop(self._cut)
+        return time.monotonic() - (began_at if is_awaited else self._heard_at or math.inf) > _HEALTHY_S
+
+    def _read(self, reader: Reader) -> str:
+        """Returns why the audio stopped."""
+        # Played again and again, a recording would raise the same alerts for ever.
+        is_over = reader.is_segmented and self._has_played
+        if reader.duration_s and (is_over or reader.duration_s == self._recording_s):
+            reader.close()
+            return "it has become a finished recording"
+        read_s = 0.0
+        with closing(reader.pieces()) as pieces:
+            for piece in pieces:
+                if self._heard_at is None:
+                    self._heard_at, self._last_problem, self._has_played = time.monotonic(), "", True
+                    log.info("feed connected", stream_id=self._settings.id)
+                self._on_loop(partial(self._take, piece, reader.is_segmented))
+                audio_s = 0.0 if isinstance(piece, Gap) else len(piece) / SAMPLE_RATE
+                read_s += audio_s
+                self._allowance.spend(audio_s)
+                if self._stop.wait(self._allowance.wait_s()):
+                    break
+        # Some live servers state a length too, but they cannot outrun the clock.
+        if not reader.cut_short and read_s > 2 * (time.monotonic() - (self._heard_at or 0)):
+            self._recording_s = reader.duration_s
+        return reader.cut_short or "the feed ended"
 
     def _on_loop(self, step: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(lambda: self._stop.is_set() or self._connection.guarded(step))
+            self._loop.call_soon_threadsafe(lambda: None if self._stop.is_set() else self._connection.guarded(step))
+
+    def _cut(self) -> None:
+        if not self._connection.is_closed:
+            self._connection.leg().cut()
 
     def _take(self, piece: Samples | Gap, is_segmented: bool) -> None:
         if self._connection.is_closed:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,15 +14,15 @@ from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
 from earwitness_core.bus import TRANSIENT, describe
-from earwitness_core.errors import BusError, InputError
-from earwitness_core.messages import Clip, digest
-from earwitness_core.settings.ingest import FolderSettings
+from earwitness_core.errors import BusError
+from earwitness_core.messages import Clip, Leg, digest
+from earwitness_core.settings.ingest import AudioSettings, FolderSettings
 from streamer.clips import read_clips
 from streamer.decode import Decoder
 from streamer.files import audio_files
 from streamer.intake import Intake, fitted_metadata
 from streamer.pauses import PauseGate
-from streamer.publish import publish_clip, publish_clips, wait_for_room
+from streamer.publish import publish_clips, wait_for_room
 from streamer.windowing import new_connection, stream_name
 
 log = structlog.get_logger()
@@ -57,6 +57,7 @@ class FolderWatcher:
     def _settled(self) -> list[tuple[Path, Stamp]]:
         now, began = time.monotonic(), time.thread_time()
         stamps = {path: stamp for path in audio_files(self._root) if (stamp := _stamp(path))}
+        listing_s = time.thread_time() - began
         self._done = {path: stamp for path, stamp in self._done.items() if stamps.get(path) == stamp}
         earlier, self._seen = self._seen, {}
         for path, stamp in stamps.items():
@@ -64,7 +65,7 @@ class FolderWatcher:
                 self._seen[path] = earlier[path] if path in earlier and earlier[path][0] == stamp else (stamp, now)
         quiet = {path: stamp for path, (stamp, since) in self._seen.items() if now - since >= self._settings.settle_s}
         open_files = _being_written(quiet) if quiet else set()
-        self._poll_s = max(_LEAST_POLL_S, _REST_FACTOR * (time.thread_time() - began) * (not quiet or bool(open_files)))
+        self._poll_s = max(_LEAST_POLL_S, _REST_FACTOR * listing_s)
         return [(path, stamp) for path, stamp in quiet.items() if path not in open_files]
 
     async def _send_once(self, path: Path, stamp: Stamp) -> None:
@@ -82,18 +83,26 @@ class FolderWatcher:
         self._done[path] = stamp
 
     async def _send(self, path: Path) -> None:
-        name, audio, js = path.relative_to(self._root), self._intake.settings.audio, self._intake.js
+        name = path.relative_to(self._root)
         metadata = fitted_metadata({"source": "folder", "file": name, **self._settings.metadata})
         leg = new_connection(stream_name(str(name.with_suffix(""))), metadata)
         log.info("sending a file", stream_id=leg.stream_id, file=metadata["file"])
         with closing(PauseGate(self._intake.pauses, leg.stream_id)) as gate:
-            try:
-                decoder = await asyncio.to_thread(Decoder, path)
-                clips = read_clips(decoder, leg, audio.channels, blank_keypad_tones=audio.blank_keypad_tones)
-                await publish_clips(js, clips, outruns_clock=True, gate=gate)
-            except InputError as error:
-                log.warning("a file cannot be analysed", file=metadata["file"], cause=str(error))
-                await publish_clip(js, Clip(leg=leg, kind="end", start_sample=0, end_sample=0, note=str(error)[:512]))
+            await publish_clips(self._intake.js, _clips_of(path, leg, self._intake.settings.audio), True, gate)
+
+
+def _clips_of(path: Path, leg: Leg, audio: AudioSettings) -> Iterator[Clip]:
+    """A file that cannot be read ends its stream with the cause, and never holds up the files behind it."""
+    last = {0: Clip(leg=leg, start_sample=0, end_sample=0)}
+    try:
+        for clip in read_clips(Decoder(path), leg, audio.channels, blank_keypad_tones=audio.blank_keypad_tones):
+            last[clip.leg.channel] = clip
+            yield clip
+    except Exception as error:
+        log.warning("a file cannot be analysed", file=leg.metadata["file"], cause=describe(error))
+        for clip in last.values():
+            at = clip.end_sample
+            yield Clip(leg=clip.leg, kind="end", start_sample=at, end_sample=at, note=describe(error)[:512])
 
 
 def _stamp(path: Path) -> Stamp | None:

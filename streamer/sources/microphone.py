@@ -66,6 +66,9 @@ class Microphone:
         except library.PortAudioError as error:
             raise InputError(f"the input {device.name} cannot be opened: {error.args[0]}") from error
 
+    def close(self) -> None:
+        self._stream.close()
+
     def __iter__(self) -> Generator[Samples, None, None]:
         return (block for block, _ in gaps_as_nan(self.pieces()))
 

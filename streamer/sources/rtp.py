@@ -55,7 +55,7 @@ class RtpListener:
         # Falling silent is the only way that such a stream can end.
         connection.idle_timeout_s, connection.stall_s = settings.idle_timeout_s, settings.idle_timeout_s + 2
         connection.ends_by_silence = True
-        connection.on_tick, connection.on_end = receiver.tick, receiver.flush
+        connection.on_tick, connection.on_end = receiver.tick, receiver.finish
         self._senders[peer] = connection, receiver
         receiver.receive(earlier)
 

@@ -123,4 +123,4 @@ class RecordedCall:
         for stream in self._streams.values():
             stream.reader.drain()
             if stream.receiver:
-                stream.receiver.flush()
+                stream.receiver.finish()

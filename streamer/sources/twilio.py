@@ -60,7 +60,7 @@ class TwilioCall:
         self._next_s: dict[int, float] = {}
 
     def handle(self, frame: str | bytes) -> float:
-        """Returns the seconds of audio in the frame."""
+        """Returns the seconds that the frame counts for."""
         message = parse(_Message, frame)
         if message.event == "media":
             if not (message.media and self._connection.stream_id):
@@ -108,9 +108,11 @@ class TwilioCall:
         if is_first:
             self._origin_s = start_s
         missing_s = start_s - (self._origin_s if expected_s is None else expected_s)
+        cost_s = duration_s
         if _TIMESTAMP_SLACK_S < missing_s < _LONGEST_JUMP_S:
-            if expected_s is None:  # Twilio sends a track only once something plays on it
-                timeline.skip(missing_s, None if missing_s < timeline.lag_s + timeline.jitter_s else STALLED_NOTE)
+            cost_s += min(1.0, missing_s)
+            if expected_s is None and missing_s < timeline.stall_s:  # a track may begin once something plays on it
+                timeline.skip(missing_s, None)
             elif missing_s <= _LONGEST_LOSS_S:
                 timeline.lose(missing_s)
             else:
@@ -119,7 +121,7 @@ class TwilioCall:
             start_s = expected_s  # timestamps that wobble around the audio's own count
         self._next_s[channel] = start_s + duration_s
         timeline.push(audio[:, None], _RATE)
-        return duration_s
+        return cost_s
 
 
 def is_signed(request: web.Request, settings: TwilioSettings) -> bool | None:

@@ -102,7 +102,7 @@ class Publisher:
         names = {codec.payloadType: codec.name.lower() for codec in audio.rtp.codecs if codec.payloadType is not None}
         payloads = {number: name for number, name in names.items() if name in RTP_CODECS}
         receiver = RtpReceiver(connection.leg, payloads, self._intake.settings.ingest.max_speed)
-        connection.on_tick, connection.on_end = receiver.tick, receiver.flush
+        connection.on_tick, connection.on_end = receiver.tick, receiver.finish
         self._divert(next(one for one in self._peer.getTransceivers() if one.mid == audio.rtp.muxId), receiver)
 
     def _divert(self, transceiver: RTCRtpTransceiver, receiver: RtpReceiver | None) -> None:

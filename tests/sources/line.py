@@ -30,7 +30,7 @@ class Line:
             self.wait_until(moment)
             if packet := parse_packet(data):
                 self._receiver.receive(packet)
-        self._receiver.flush()
+        self._receiver.finish()
         return self.finish()
 
     def finish(self):

@@ -10,6 +10,8 @@ import uuid
 import aiohttp
 import numpy as np
 import pytest
+from aioice import stun
+from aiortc import RTCConfiguration, RTCPeerConnection
 from aiosipua import SipMessage, parse_sdp
 
 from earwitness.benchmark import call_senders as calls
@@ -222,13 +224,32 @@ async def test_raw_audio_on_nats_needs_its_rate_and_may_be_stereo_floats(bus, sp
         np.testing.assert_allclose(audio_of(await site.ended(name, 1)), speech[::-1], atol=1e-4)
 
 
-async def test_whip_answers_on_loopback_alone_and_follows_the_rfc(bus):
-    from aiortc import RTCConfiguration, RTCPeerConnection
+async def test_whip_asks_a_stun_server_only_when_one_is_configured(bus):
+    class Stun(asyncio.DatagramProtocol):
+        def datagram_received(self, data, peer):
+            reply = stun.Message(stun.Method.BINDING, stun.Class.RESPONSE, stun.parse_message(data).transaction_id)
+            reply.attributes["XOR-MAPPED-ADDRESS"] = ("127.0.0.2", 4000)
+            server.sendto(bytes(reply), peer)
 
-    peer, name = RTCPeerConnection(RTCConfiguration([])), new_id()
+    server, _ = await asyncio.get_running_loop().create_datagram_endpoint(Stun, ("127.0.0.1", 0))
+    servers = [{"url": f"stun:127.0.0.1:{server.get_extra_info('sockname')[1]}"}]
+    async with running_site(bus, whip={"media_address": "127.0.0.1", "ice_servers": servers}) as site:
+        sdp = {"Content-Type": "application/sdp"}
+        async with aiohttp.request("POST", f"{site.url}/whip", data=await whip_offer(), headers=sdp) as reply:
+            assert "127.0.0.2 4000 typ srflx" in await reply.text()
+    server.close()
+
+
+async def whip_offer():
+    peer = RTCPeerConnection(RTCConfiguration([]))
     peer.addTransceiver("audio", "sendonly")
-    offer = (await peer.createOffer()).sdp
+    offer = await peer.createOffer()
     await peer.close()
+    return offer.sdp
+
+
+async def test_whip_answers_on_loopback_alone_and_follows_the_rfc(bus):
+    offer, name = await whip_offer(), new_id()
     async with running_site(bus) as site, aiohttp.ClientSession() as session:
 
         async def post(body, kind="application/sdp", path=name):

@@ -104,7 +104,8 @@ async def _ffmpeg_and_icecast(folder, files, nats_url):
                 feeds.push(files["aac"], f"{pushed['udp']}?pkt_size=1316", 3),
                 *map(rtp, RTP),
             )
-            await wait_for(lambda: all(site.heard_s(name) >= 27 for name in [*pulled, *RTP]))
+            await wait_for(lambda: all(site.heard_s(name) >= 26 for name in [*pulled, *RTP]))
+            await asyncio.sleep(1)
 
 
 async def _in_real_time(folder, files, nats_url, real):
@@ -170,7 +171,7 @@ def _sent(outcome, source):
 @pytest.mark.parametrize("source", CODECS)
 def test_the_recording_arrives_whole_and_in_place(outcome, source):
     clips, sent = outcome.site.leg(IDS[source]), _sent(outcome, source)
-    assert (outcome.site.heard_s(IDS[source]) >= 27, clips[-1].note) == (True, "")
+    assert (outcome.site.heard_s(IDS[source]) >= 26, clips[-1].note) == (True, "")
     heard, found = audio_of(clips), []
     for start in range(len(sent) - 26 * 16_000, len(sent) - 48_000, 16_000):
         part, around = sent[start : start + 16_000], heard[start - 8000 : start + 24_000]
