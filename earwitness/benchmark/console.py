@@ -6,6 +6,7 @@ It needs the dev extra's Playwright, and chromium on PATH.
 
 import asyncio
 import json
+import os
 import shutil
 import statistics
 import sys
@@ -85,16 +86,16 @@ async def _send_scores(client: Client, streams: int) -> None:
     for second in count():
         for place, leg in enumerate(legs):
             await asyncio.sleep(began + second + 1 + place / streams - time.monotonic())
-            span = {"start_sample": second * CLIP_SAMPLES, "end_sample": (second + 1) * CLIP_SAMPLES}
+            start = second * CLIP_SAMPLES
             reading = Reading(content="speech", present=["speech"], evidence=random.gauss(-1, 3))
-            score = Score(leg=leg, kind="judged", reading=reading, **span)
+            score = Score(leg=leg, kind="judged", reading=reading, start_sample=start, end_sample=start + CLIP_SAMPLES)
             await client.publish(subjects.scores(leg.stream_id), score.encode())
 
 
 @asynccontextmanager
 async def _console(nats_url: str) -> AsyncIterator[tuple[str, psutil.Process]]:
     command = ("-m", "earwitness", "console", "--nats", nats_url, "--http", "127.0.0.1:0")
-    variables = psutil.Process().environ() | {"EARWITNESS_LOG_FORMAT": "json"}
+    variables = os.environ | {"EARWITNESS_LOG_FORMAT": "json"}
     process = await asyncio.create_subprocess_exec(
         sys.executable, *command, stderr=asyncio.subprocess.PIPE, env=variables
     )
@@ -137,9 +138,8 @@ async def measure(streams: int, incidents: int, rounds: int) -> dict[str, object
         async with connect(nats_url) as client, async_playwright() as playwright:
             await _store_history(client, revisions, incidents)
             async with _console(nats_url) as (url, process):
-                began = time.monotonic()
                 await _until_loaded(url)
-                figures["reading_history_s"] = round(time.monotonic() - began, 1)
+                figures["start_cpu_s"] = round(_cpu_s(process), 1)
                 scores = asyncio.create_task(_send_scores(client, streams), name="scores")
                 browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
                 page = await browser.new_page(viewport={"width": 1440, "height": 900})

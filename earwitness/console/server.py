@@ -9,13 +9,12 @@ from nats.aio.client import Client
 
 from earwitness.console.desk import Desk, Stores
 from earwitness.console.feed import Feed
-from earwitness.console.web import api, incidents, live, login, pages, trial
-from earwitness.console.web.context import DESK, HOME, SESSIONS
+from earwitness.console.web import api, assets, incidents, live, login, pages, trial
+from earwitness.console.web.context import DESK, SESSIONS
 from earwitness.console.web.guard import add_headers, guard, is_loopback
 from earwitness.console.web.sessions import Sessions
 from earwitness.console.webhook import ensure_queue
 from earwitness.listening import listening, split_address
-from earwitness.reports.html import STATIC
 from earwitness.stages import Stages
 from earwitness_core.errors import SettingsError
 from earwitness_core.settings import ConsoleSettings
@@ -62,9 +61,8 @@ def _application(desk: Desk, stages: Stages, ingest: web.Application | None) -> 
     application[live.BROADCAST], application[trial.TRIALS] = live.Broadcast(desk), trial.Trials(stages)
     application.on_response_prepare.append(add_headers)
     application.on_shutdown.append(live.close_sockets)
-    for part in (api, incidents, live, login, pages, trial):
-        application.add_routes(part.routes)
-    application.add_routes([web.static("/static/shared", STATIC), web.static("/static", HOME / "static")])
+    for routes in (api.routes, assets.routes, incidents.routes, live.routes, login.routes, pages.routes, trial.routes):
+        application.add_routes(routes)
     if ingest is not None:
         application.add_subapp("/ingest", ingest)
     return application

@@ -39,7 +39,7 @@ function updateStream(row, stream) {
   const lag = stream.lag_s < 10 ? `${stream.lag_s.toFixed(1)} s` : age(stream.lag_s);
   setText(row.querySelector(".lag"), status === "ended" ? "" : lag);
   const lost = stream.not_analysed_s ? `${stream.not_analysed_s} s not analysed` : "";
-  setText(row.querySelector(".trouble"), sentence([lost, stream.note].filter(Boolean).join(": ")));
+  setText(row.querySelector(".trouble"), [sentence(stream.note), lost].filter(Boolean).join(" · "));
   const lanes = row.querySelector(".timelines");
   if (lanes.children.length === stream.timelines.length) {
     stream.timelines.forEach((marks, place) => drawTimeline(marks, lanes.children[place]));
@@ -74,7 +74,7 @@ function showTiles({ streams, queue, waiting, workers }) {
   const troubled = counts.reduce((sum, [count]) => sum + count, 0);
   const roles = Object.entries(workers ?? {});
   const newest = Math.max(...queue.map(({ opened_at }) => opened_at));
-  setTile("waiting", waiting, queue.length ? `Newest ${age(latest.now - newest)} ago` : "All clear", waiting > 0);
+  setTile("waiting", waiting, queue.length ? `Newest ${age(latest.now - newest)} ago` : "None", waiting > 0);
   setTile("running", running.length, running.length ? `Worst lag ${lag.toFixed(1)} s` : "No audio is arriving", false);
   setTile("unwell", troubled, counts.map((pair) => pair.join(" ")).join(" · ") || "None", troubled > 0);
   setTile(

@@ -15,17 +15,17 @@ from earwitness.console.desk import Desk
 from earwitness.console.filters import Filters
 from earwitness.console.notices import notices
 from earwitness.console.rows import Row
+from earwitness.console.web import assets
 from earwitness.console.web.sessions import Identity, Sessions
 from earwitness.reports.html import environment
 from earwitness_core.results import Alert
 
 M = TypeVar("M", bound=BaseModel)
 
-HOME = Path(__file__).parents[1]
 DESK, SESSIONS = web.AppKey("desk", Desk), web.AppKey("sessions", Sessions)
 IDENTITY = web.RequestKey("identity", Identity)
 
-_TEMPLATES = environment(HOME / "templates")
+_TEMPLATES = environment(Path(__file__).parents[1] / "templates")
 _LOADING_S = 120
 
 
@@ -53,6 +53,7 @@ def author_of(request: web.Request, claimed: str = "") -> str:
 def page(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
     desk, identity = request.app[DESK], identity_of(request)
     text = _TEMPLATES.get_template(template).render(
+        static=assets.PREFIX,
         identity=identity,
         author=author_of(request),
         path=request.path,

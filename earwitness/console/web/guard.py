@@ -59,7 +59,8 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
     if not _is_ingest(request):
         response.headers.update(_HEADERS)
-        response.headers["Cache-Control"] = "no-cache" if request.path.startswith("/static/") else "no-store"
+        is_asset = request.path.startswith("/static/") and response.status == 200
+        response.headers["Cache-Control"] = "max-age=31536000, immutable" if is_asset else "no-store"
 
 
 def _is_ingest(request: web.Request) -> bool:

@@ -65,6 +65,7 @@ async def _incident(request: web.Request) -> web.Response:
         request,
         "incident.html",
         alert=alert,
+        label=row.label,
         facts=desk.history.as_json(row),
         review=review,
         rule=rule,
