@@ -38,7 +38,7 @@ class Monitor:
             config = Stages(config if isinstance(config, Settings) else load_settings(config))
         self.stages, self.settings = config, config.settings
         _ = self.stages.screener, self.stages.investigator  # a model that cannot load fails now, not mid-call
-        self.stages.toolkit.spread = ThreadPoolExecutor(_threads()).map
+        self.stages.toolkit.window_scorer.spread = ThreadPoolExecutor(_threads()).map
 
     def scan(self, audio: str | Path | ArrayLike, sample_rate: int | None = None) -> ScanResult:
         """A path, an HTTP URL, or an array with its `sample_rate`."""

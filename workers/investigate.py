@@ -50,7 +50,7 @@ class Investigator:
             answer.failure = "the audio had expired"
             return Examined(answer, {})
         excerpt = Excerpt(clips)
-        tools = self._kit.open(excerpt.audio)
+        tools = self._kit.open(excerpt.audio, escalation.leg.key)
         try:
             if not self._clears_quickly(escalation, excerpt, tools, answer, hurry):
                 self._examine(escalation, excerpt, tools, answer, self._direct(tools, answer, hurry))

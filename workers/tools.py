@@ -24,7 +24,7 @@ from workers.scoring import Scorer
 from workers.segmentation import find_components
 from workers.spectrogram import HOP
 from workers.tool_calibration import load_tool_calibration
-from workers.windows import FRAME_SAMPLES, Spread, Window, Windows, over_time
+from workers.windows import FRAME_SAMPLES, Window, Windows, WindowScorer, over_time
 
 FRAMES_FILE = "frames.onnx"
 _FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
@@ -58,7 +58,7 @@ class NoSignalError(ModelError):
 
 
 class Toolkit:
-    """The models behind the tools. It keeps no state, so threads may share it."""
+    """The models behind the tools. Threads may share it."""
 
     def __init__(
         self, scorer: Scorer, folder: Path, settings: InvestigateSettings, separator: Separator | None = None
@@ -66,21 +66,21 @@ class Toolkit:
         self.scorer, self.calibration = scorer, load_tool_calibration(folder)
         self.scene_model = SceneModel(folder, self.calibration.scene_model, settings)
         self.separator: Separator = separator or self.scene_model
-        self.spread: Spread = map
         self._frames = open_session(folder / FRAMES_FILE, settings.threads)
+        self.window_scorer = WindowScorer(scorer, self._frame_logits)
 
-    def open(self, audio: Samples) -> "Toolbox":
-        return Toolbox(self, audio)
+    def open(self, audio: Samples, leg: str = "") -> "Toolbox":
+        return Toolbox(self, audio, leg)
 
-    def frame_logits(self, clips: Samples) -> Samples:
+    def _frame_logits(self, clips: Samples) -> Samples:
         return run_session(self._frames, self.calibration.frame_model, clips)[0]
 
 
 class Toolbox:
     """Records every call in `trace`, and every expert's answer in `detections`."""
 
-    def __init__(self, kit: Toolkit, audio: Samples) -> None:
-        self._kit, self.audio, self.duration_s = kit, audio, seconds(len(audio))
+    def __init__(self, kit: Toolkit, audio: Samples, leg: str) -> None:
+        self._kit, self.audio, self.duration_s, self._leg = kit, audio, seconds(len(audio)), leg
         self._signals: dict[Stem, Windows] = {"mixture": self._windows_of(audio)}
         self.stems: Stems | None = None
         self.trace: list[TraceStep] = []
@@ -220,7 +220,7 @@ class Toolbox:
         return f"{self._kit.scorer.experts.network.name}+{self._kit.calibration.frame_model}"
 
     def _windows_of(self, audio: Samples) -> Windows:
-        return Windows(audio, self._kit.scorer, self._kit.frame_logits, self._kit.spread)
+        return Windows(audio, self._kit.window_scorer, self._leg)
 
     @contextmanager
     def traced(self, tool: str, start_s: float, end_s: float, model: str, stem: Stem) -> Iterator[TraceStep]:

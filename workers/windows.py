@@ -1,6 +1,8 @@
 """One signal under investigation, scored a window at a time, each at most once."""
 
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +13,9 @@ from workers.scoring import Scored, Scorer
 FRAME_SAMPLES = 640
 _FINE_HOP, _HOP = 12 * FRAME_SAMPLES, 24 * FRAME_SAMPLES
 _SLACK = 3 * FRAME_SAMPLES
-_BATCH = 4
+_BATCH, _REMEMBERED = 4, 1024
 
-Spread = Callable[[Callable[[list[int]], None], list[list[int]]], Iterable[None]]
+Spread = Callable[..., Iterable[list[tuple[Scored, Samples] | None]]]
 """`map`, or a thread pool's."""
 
 
@@ -24,12 +26,40 @@ class Window(NamedTuple):
     """The frame network's logits, of shape (frames, outputs)."""
 
 
+class WindowScorer:
+    """Remembers recent windows, since each investigation of a growing run repeats most of the one before."""
+
+    def __init__(self, scorer: Scorer, frame_network: Callable[[Samples], Samples]) -> None:
+        self._scorer, self._frame_network = scorer, frame_network
+        self._recent: dict[Hashable, tuple[Scored, Samples] | None] = {}
+        self._lock = threading.Lock()
+        self.spread: Spread = map
+
+    def score(self, clips: Sequence[Samples], leg: str) -> list[tuple[Scored, Samples] | None]:
+        keys = [(leg, self._scorer.bank.version, hash(clip.tobytes())) for clip in clips]
+        with self._lock:
+            found = {key: self._recent[key] for key in keys if key in self._recent}
+        missing = {key: clip for key, clip in zip(keys, clips, strict=True) if key not in found}
+        waiting = list(missing.values())
+        batches = [np.stack(waiting[place : place + _BATCH]) for place in range(0, len(waiting), _BATCH)]
+        fresh = dict(zip(missing, chain.from_iterable(self.spread(self._score, batches)), strict=True))
+        with self._lock:
+            self._recent.update(fresh.items())
+            for key in list(islice(self._recent, max(0, len(self._recent) - _REMEMBERED))):
+                del self._recent[key]
+        return [fresh[key] if key in fresh else found[key] for key in keys]
+
+    def _score(self, clips: Samples) -> list[tuple[Scored, Samples] | None]:
+        results = self._scorer.score(clips)
+        heard = [scored is not None for scored in results]
+        frames = iter(self._frame_network(clips[heard]) if any(heard) else [])
+        return [(scored, next(frames)) if scored else None for scored in results]
+
+
 class Windows:
-    def __init__(
-        self, audio: Samples, scorer: Scorer, frame_network: Callable[[Samples], Samples], spread: Spread
-    ) -> None:
+    def __init__(self, audio: Samples, scorer: WindowScorer, leg: str) -> None:
         self._audio = np.pad(audio, (0, max(0, CLIP_SAMPLES - len(audio))))
-        self._scorer, self._frame_network, self._spread = scorer, frame_network, spread
+        self._scorer, self._leg = scorer, leg
         self._known: dict[int, Window | None] = {}
 
     def within(self, start_s: float, end_s: float, overlapping: bool = False) -> list[Window]:
@@ -49,16 +79,10 @@ class Windows:
 
     def _at(self, starts: Sequence[int]) -> list[Window]:
         missing = [start for start in starts if start not in self._known]
-        list(self._spread(self._score, [missing[place : place + _BATCH] for place in range(0, len(missing), _BATCH)]))
+        results = self._scorer.score([self._audio[start : start + CLIP_SAMPLES] for start in missing], self._leg)
+        for start, result in zip(missing, results, strict=True):
+            self._known[start] = result and Window(start, *result)
         return [window for start in starts if (window := self._known[start])]
-
-    def _score(self, starts: list[int]) -> None:
-        clips = np.stack([self._audio[start : start + CLIP_SAMPLES] for start in starts])
-        results = self._scorer.score(clips)
-        heard = [scored is not None for scored in results]
-        frames = iter(self._frame_network(clips[heard]) if any(heard) else [])
-        for start, scored in zip(starts, results, strict=True):
-            self._known[start] = Window(start, scored, next(frames)) if scored else None
 
 
 def over_time(windows: Sequence[Window], values: Sequence[np.ndarray], frames: int) -> np.ndarray:

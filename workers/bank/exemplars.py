@@ -51,7 +51,7 @@ class ExemplarBank:
         self.encoder, self.folder = experts.network.name, site_folder(settings)
         self._own, self._own_history, self._own_modified_ns = list[Entry](), History(), -1
         self._shared, self._shared_history = list[Entry](), History()
-        self._site = _Site([], {}, {})
+        self._site, self.version = _Site([], {}, {}), 0
         self._searches: dict[tuple[Content, bool], tuple[_Site, ExemplarIndex | None]] = {}
         self.refresh()
 
@@ -177,6 +177,7 @@ class ExemplarBank:
         indexes = {content: index for content in CONTENTS if (index := self.index(voters, content))}
         weights = self._own_history.weights(self.encoder) | self._shared_history.weights(self.encoder)
         self._site = _Site(entries, indexes, weights)
+        self.version += 1
 
     def _is_encoded(self, entry: Entry) -> bool:
         return entry.encoding is not None and entry.encoding.encoder == self.encoder
