@@ -48,16 +48,13 @@ class Decoder:
             self._stream = _choose_track(self._container, track)
             self._resources = resources.pop_all()
         self.is_live = source == STDIN or self._is_url
+        self.duration_s = self._container.duration / av.time_base if self._container.duration else None
+        """The container's estimate."""
         self.is_segmented = self._container.format.name == "hls"
         self.cut_short: str | None = None
         """Why the audio ended early, once iteration is over."""
         self.damage = DAMAGED_NOTE
         """Why the latest NaN stands in for audio."""
-
-    @property
-    def duration_s(self) -> float | None:
-        """The container's estimate, for progress bars."""
-        return self._container.duration / av.time_base if self._container.duration else None
 
     def close(self) -> None:
         """Only for one that is never iterated."""

@@ -28,6 +28,7 @@ RTP_TYPES = {"pcmu": (0, 160), "pcma": (8, 160), "g722": (9, 160), "opus": (111,
 
 _ENCODERS = {"pcmu": ("pcm_mulaw", 8000), "pcma": ("pcm_alaw", 8000), "slin": ("pcm_s16le", 8000)}
 _ENCODERS |= {"g722": ("g722", 16_000), "opus": ("libopus", 48_000)}
+_CATCH_UP_FRAMES = 25
 _Item = TypeVar("_Item")
 
 
@@ -47,7 +48,9 @@ def encode(audio: Samples, codec: str) -> list[bytes]:
 async def paced(items: Iterable[_Item], speed: float = 1.0, step_s: float = FRAME_S) -> AsyncIterator[_Item]:
     began = time.monotonic()
     for number, item in enumerate(items):
-        await asyncio.sleep(began + number * step_s / speed - time.monotonic())
+        early_s = began + number * step_s / speed - time.monotonic()
+        if early_s > 0 or number % _CATCH_UP_FRAMES == 0:
+            await asyncio.sleep(early_s)
         yield item
 
 

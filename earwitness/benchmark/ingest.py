@@ -40,6 +40,7 @@ class Material:
     frames: dict[str, list[bytes]]
     web_url: str
     client: Client
+    all_ready: asyncio.Barrier
 
 
 class Case(NamedTuple):
@@ -117,6 +118,7 @@ async def _measure(parts: Deployment, material: Material, source: str, streams: 
     case = _cases(material, names)[source]
     part = parts.start(source, ["ingest", "--http", f"{_HOST}:0"], {"ingest": case.settings})
     url = f"{(await part.ready())['http']}/ingest"
+    await material.all_ready.wait()
 
     async def send(number: int) -> None:
         await asyncio.sleep(number / streams)
@@ -147,11 +149,12 @@ async def _run(sources: Sequence[str], streams: int, duration_s: int) -> None:
         for name in ("programme.aac", "programme.mp3"):
             await feeds.ffmpeg("-i", wav, "-ar", 48_000, "-ac", 2, "-b:a", "128k", wav.with_name(name))
         async with connect(nats_url) as client, feeds.web_server(wav.parent, 0) as web_url:
-            material = Material(wav.parent, frames, web_url, client)
+            material = Material(wav.parent, frames, web_url, client, asyncio.Barrier(1))
             known = list(_cases(material, ["probe"]))
             if unknown := set(sources) - set(known):
                 raise typer.BadParameter(f"{', '.join(unknown)}: the sources are {', '.join(known)}")
             chosen = sources or [name for name in known if name != "mic"]
+            material.all_ready = asyncio.Barrier(len(chosen))
             rows = await asyncio.gather(*(_measure(parts, material, one, streams, duration_s) for one in chosen))
     print(f"{'source':<18}{'% of a core':>12}{'% of its audio':>16}", *rows, sep="\n")
 
