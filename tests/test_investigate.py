@@ -16,6 +16,7 @@ from workers.components import Component
 from workers.locate import strongest_run
 from workers.orchestrator import Direction
 from workers.planner import Planner, is_overlapped
+from workers.scene import Scene
 from workers.segmentation import find_components
 from workers.spectrogram import analyse, synthesise
 
@@ -118,7 +119,7 @@ def test_a_run_is_located_through_noise(start, length, seed):
 @given(st.lists(st.tuples(st.lists(st.floats(0, 1), min_size=4, max_size=4), st.integers(1, 90)), min_size=1))
 def test_components_of_one_layer_are_ordered_and_inside_the_audio(runs):
     heard = np.repeat([row for row, _ in runs], [count for _, count in runs], axis=0).astype(np.float32)
-    found = find_components(heard, heard, heard[:, 0], len(heard) / 50)
+    found = find_components(Scene(heard, heard, *heard.T[:3]), heard, len(heard) / 50)
     for is_voice in (True, False):
         edges = [edge for one in found if one.is_voice == is_voice for edge in (one.start_s, one.end_s)]
         assert [0, *edges, len(heard) / 50] == sorted([0, *edges, len(heard) / 50])

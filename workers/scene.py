@@ -19,7 +19,8 @@ class Scene(NamedTuple):
     voice_mask: Samples
     level: Samples
     voice_level: Samples
-    """Each frame's power, and the voice's part of it, relative to the whole."""
+    background_level: Samples
+    """Each frame's power in the mixture and in the two stems, relative to the whole."""
 
 
 class Stems(NamedTuple):
@@ -44,7 +45,8 @@ class SceneModel:
         mask, logits = run_session(self._session, self.name, spectrogram[None])
         relative = spectrogram / (spectrogram.mean() + 1e-9)
         heard = 0.5 + 0.5 * np.tanh(logits[0] / 2)
-        return Scene(heard, mask[0], relative.mean(axis=1), (relative * np.square(mask[0])).mean(axis=1))
+        voice, background = ((relative * np.square(share)).mean(axis=1) for share in (mask[0], 1 - mask[0]))
+        return Scene(heard, mask[0], relative.mean(axis=1), voice, background)
 
     def separate(self, audio: Samples, scene: Scene) -> Stems:
         voice = synthesise(analyse(audio) * scene.voice_mask, len(audio))

@@ -9,22 +9,23 @@ from numpy.typing import NDArray
 from earwitness_core.audio import Samples
 from earwitness_core.vocabulary import BACKGROUNDS, VOICES, Content
 from workers.components import Component
+from workers.scene import Scene
 from workers.spectrogram import FRAME_S
 
 # Costs in log odds summed over frames: of a layer starting or stopping, and of its kind changing.
 _VOICE_EDGE, _VOICE_CHANGE = 1.0, 160.0
 _BACKGROUND_EDGE, _BACKGROUND_CHANGE = 200.0, 400.0
 _LONGEST_PAUSE_S, _SHORTEST_S = 2.0, 0.5
-_VOICE_RANGE_DB = 22
+_VOICE_RANGE_DB, _NOISE_FLOOR_DB = 22, -21
 _SURE = 0.01
 
 
-def find_components(heard: Samples, kinds: Samples, voice_level: Samples, duration_s: float) -> list[Component]:
-    """Voices in order of time, then backgrounds. Both arrays are probabilities, of shape (frames, CONTENTS).
+def find_components(scene: Scene, kinds: Samples, duration_s: float) -> list[Component]:
+    """Voices in order of time, then backgrounds.
 
-    `heard` says when each layer is there; `kinds` is a second opinion on which of its two contents it is.
+    The scene says when each layer is there; `kinds`, of the same shape, is a second opinion on which content it is.
     """
-    found = []
+    found, heard = [], scene.content_frames
     for contents, columns, edge, change in (
         (VOICES, slice(0, 2), _VOICE_EDGE, _VOICE_CHANGE),
         (BACKGROUNDS, slice(2, 4), _BACKGROUND_EDGE, _BACKGROUND_CHANGE),
@@ -37,7 +38,14 @@ def find_components(heard: Samples, kinds: Samples, voice_level: Samples, durati
         states = np.full(len(heard), -1)
         states[frames] = ~_two_states(first_kind[frames], change, _pauses(frames))
         found += _joined(_runs(states, contents, duration_s))
-    return [_trimmed(one, voice_level) if one.is_voice else one for one in found]
+    voices = [_trimmed(one, scene.voice_level) for one in found if one.is_voice]
+    return voices + [one for one in found if not one.is_voice and not (voices and _is_noise_floor(one, scene))]
+
+
+def _is_noise_floor(background: Component, scene: Scene) -> bool:
+    """Room noise and line hiss belong to the voice's recording, and separating them would only cost accuracy."""
+    span = slice(round(background.start_s / FRAME_S), round(background.end_s / FRAME_S))
+    return bool(scene.background_level[span].sum() < scene.level[span].sum() * 10 ** (_NOISE_FLOOR_DB / 10))
 
 
 def _trimmed(voice: Component, level: Samples) -> Component:

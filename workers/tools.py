@@ -121,7 +121,7 @@ class Toolbox:
             return []
         kinds = over_time(windows, [window.scored.presence for window in windows], len(heard) // 2 + 1)
         kinds = np.nan_to_num(kinds).repeat(FRAME_SAMPLES // HOP, axis=0)[: len(heard)]
-        return find_components(heard, kinds, self.scene.voice_level, self.duration_s)
+        return find_components(self.scene, kinds, self.duration_s)
 
     def separate(self) -> Stems:
         if self.stems is None:
