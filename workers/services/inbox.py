@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -37,14 +38,14 @@ class Inbox:
         self._client, self._pull_subject = client, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{durable}"
         self.address, self._reconnects = client.new_inbox(), client.stats["reconnects"]
         self.arrived: list[Msg] = []
-        self._owed, self._answer_by = 0, 0.0
+        self._owed = self._waits_left = 0
         self._failure: Exception | None = None
         self._changed = asyncio.Event()
 
     async def take(self, limit: int, wait_s: float = 0.5) -> list[Msg]:
         """Waits for one message, then adds those that have arrived: a batch never waits to fill."""
         if not self.arrived and not self._owed:
-            self._owed, self._answer_by = limit, time.monotonic() + wait_s + _ANSWER_S
+            self._owed, self._waits_left = limit, math.ceil(wait_s) + _ANSWER_S
             request = {"batch": limit, "expires": int(wait_s * 1e9)}
             await self._client.publish(self._pull_subject, json.dumps(request).encode(), self.address)
         while not self.arrived and self._owed:
@@ -73,7 +74,8 @@ class Inbox:
             return
         if not self._client.is_connected or self._client.stats["reconnects"] != self._reconnects:
             raise ConnectionReconnectingError
-        if time.monotonic() > self._answer_by:
+        self._waits_left -= 1  # counted, not timed, so that a pause of this process is not blamed on the server
+        if self._waits_left <= 0:
             raise TimeoutError
 
 
@@ -118,7 +120,8 @@ async def decode_or_discard(kind: type[M], message: Msg) -> M | None:
 
 
 async def discard(message: Msg, cause: str) -> None:
-    log.warning("discarded a message", subject=message.subject, cause=cause)
+    say = log.warning if _is_time_to_warn("discard", 1) else log.debug
+    say("discarded a message", subject=message.subject, cause=cause)
     await message.term()
 
 
@@ -133,7 +136,13 @@ async def keep_running(name: str, work: Callable[[], Awaitable[None]], stop: asy
         try:
             await work()
         except TRANSIENT as error:
-            if time.monotonic() - _warned_at.get(name, -_REPEAT_WARNING_S) >= _REPEAT_WARNING_S:
-                _warned_at[name] = time.monotonic()
+            if _is_time_to_warn(name, _REPEAT_WARNING_S):
                 log.warning("NATS failed a request; retrying", worker=name, cause=describe(error))
             await pause(stop, 1)
+
+
+def _is_time_to_warn(topic: str, interval_s: float) -> bool:
+    if time.monotonic() - _warned_at.get(topic, -math.inf) < interval_s:
+        return False
+    _warned_at[topic] = time.monotonic()
+    return True
