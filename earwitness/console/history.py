@@ -44,6 +44,8 @@ class History:
         """Revisions may come twice and in any order. Returns whether this one is news."""
         known = self.row(alert.incident_id)
         row = Row.of(alert, known)
+        if not all(abs(number) < 2**53 for number in (row.revision, row.channel, row.score, row.start_s, row.end_s)):
+            return False  # no tracker sends NaN or such sizes, and SQLite cannot hold them
         if known and known.revision >= row.revision:
             if row.opened_at < known.opened_at:
                 self._put(known._replace(opened_at=row.opened_at))

@@ -46,6 +46,7 @@ async def test_the_list_holds_each_incidents_highest_revision_newest_first(nats_
     older, newer = an_alert(state="suspected", age_s=60), an_alert(age_s=30)
     final = an_alert(incident_id=older.incident_id, revision=2)
     await console.js.publish(subjects.alerts("call-1"), b"not an alert")
+    await publish(console.js, an_alert(revision=10**30))
     await console.raise_alerts(final, older, final, newer)
     async with open_console(nats_url) as started_later:
         for one in (console, started_later):
