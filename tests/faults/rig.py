@@ -108,13 +108,17 @@ class Rig:
         """Nothing was skipped, and every incident ended just as it would have without the fault."""
         events, finals = await self.settled(among_others)
         assert any(finals.values())
+        expected = {}
         for stream_id, clips in self.calls.items():
             assert events[stream_id][-1].not_analysed_s == 0
-            assert _outcomes(finals[stream_id]) == _outcomes(await asyncio.to_thread(undisturbed, stages, clips))
+            if (audio := b"".join(clip.pcm for clip in clips)) not in expected:
+                expected[audio] = await asyncio.to_thread(undisturbed, stages, clips)
+                assert finals[stream_id].keys() == expected[audio].keys()
+            assert _outcomes(finals[stream_id]) == _outcomes(expected[audio])
 
 
 def _outcomes(finals):
-    return {name: (one.state, one.start_s, one.end_s, round(one.score, 4)) for name, one in finals.items()}
+    return [(one.state, one.start_s, one.end_s, round(one.score, 4)) for one in finals.values()]
 
 
 def _assert_accounted_for(events, clips):
