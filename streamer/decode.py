@@ -1,5 +1,6 @@
 """Streaming decode of files, standard input and URLs."""
 
+import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -31,6 +32,7 @@ __all__ = ["STDIN", "Decoder", "Source", "display_name", "is_url", "read_mono"]
 
 STDIN = "-"
 _MAX_DAMAGED_PACKETS_IN_A_ROW = 500
+_WAITED_S = 0.003
 
 Source = str | Path | BinaryIO
 
@@ -51,6 +53,8 @@ class Decoder:
         self.duration_s = self._container.duration / av.time_base if self._container.duration else None
         """The container's estimate."""
         self.is_segmented = self._container.format.name == "hls"
+        self.rest_s = 0.0
+        """How long to leave a live source unread after catching up with it, since waking for each packet is dear."""
         self.cut_short: str | None = None
         """Why the audio ended early, once iteration is over."""
         self.damage = DAMAGED_NOTE
@@ -84,12 +88,11 @@ class Decoder:
                 self.cut_short = f"the file is truncated after {decoded / SAMPLE_RATE:.1f} s"
 
     def _decode(self) -> Iterator[Samples | Gap]:
-        resampler = Resampler(batch_s=0.2 if self._is_url else 0.0 if self.is_live else 0.5)
+        resampler = Resampler(batch_s=0.25 if self._is_url else 0.0 if self.is_live else 0.5)
         timestamps = Timestamps() if self._is_url else None
         has_audio, damaged_packets, lost_samples = False, 0, 0
         try:
-            for packet in self._container.demux(self._stream):
-                packet_s = float((packet.duration or 0) * (packet.time_base or 0))
+            for packet, packet_s in self._packets():
                 try:
                     frames = self._stream.decode(packet)
                 except av.FFmpegError:
@@ -109,6 +112,18 @@ class Decoder:
             yield from resampler.flush()
             raise
         yield from resampler.flush()
+
+    def _packets(self) -> Iterator[tuple["av.Packet[AudioStream]", float]]:
+        """Each with its duration."""
+        tick_s, unrested_s, asked_at = float(self._stream.time_base or 0), 0.0, time.monotonic()
+        for packet in self._container.demux(self._stream):
+            had_to_wait, packet_s = time.monotonic() - asked_at > _WAITED_S, (packet.duration or 0) * tick_s
+            yield packet, packet_s
+            unrested_s += packet_s
+            if had_to_wait and 0 < self.rest_s <= unrested_s:  # so that resting can never make it fall behind
+                unrested_s = 0.0
+                time.sleep(self.rest_s)
+            asked_at = time.monotonic()
 
     def _open(self, source: Source, resources: ExitStack) -> InputContainer:
         # The protocol lists stop a playlist disguised as audio from reaching the network, or a URL from reading files.

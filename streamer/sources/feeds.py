@@ -15,8 +15,9 @@ from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError, SettingsError
 from earwitness_core.settings.ingest import FeedSettings
 from streamer.clips import Reader, open_source
+from streamer.decode import Decoder
 from streamer.intake import Connection, FullError, Intake
-from streamer.pacing import Allowance
+from streamer.pacing import REST_S, Allowance
 from streamer.sources.microphone import is_microphone
 from streamer.timeline import JITTER_S, STALL_S
 from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, check_url, is_listener, is_url, scheme_of, server_name
@@ -107,6 +108,8 @@ class Feed:
         if reader.duration_s and (is_over or reader.duration_s == self._recording_s):
             reader.close()
             return "it has become a finished recording"
+        if isinstance(reader, Decoder) and not reader.is_segmented:
+            reader.rest_s = REST_S
         read_s = 0.0
         with closing(reader.pieces()) as pieces:
             for piece in pieces:

@@ -1,7 +1,9 @@
 """One WHIP publisher's peer connection. aiortc does ICE and DTLS, and hands over the decrypted RTP."""
 
+import asyncio
 import ipaddress
 import re
+import select
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -18,6 +20,8 @@ from streamer.rtp_receiver import RtpReceiver
 from streamer.urls import is_loopback
 
 _MAX_SECTIONS, _MAX_CANDIDATES = 4, 32
+_REST_S = 0.15
+"""Well within the half second that an ICE check waits for its answer."""
 _CANDIDATE = re.compile(r"^a=candidate:(.*?)\r?$", re.MULTILINE)
 _CANDIDATE_LINES = re.compile(r"^a=(candidate:|end-of-candidates).*\n?", re.MULTILINE)
 _ICE_USER = re.compile(r"^a=ice-ufrag:(\S+)", re.MULTILINE)
@@ -37,6 +41,8 @@ class Publisher:
         self._connection: Connection | None = None
         self._ice_users: set[str] = set()
         self._candidates = 0
+        self._readers: list[Any] | None = None
+        self._unread = select.poll()
 
     async def answer(self, offer: str, connection: Connection) -> str:
         self._connection, self._ice_users = connection, set(_ICE_USER.findall(offer))
@@ -87,8 +93,9 @@ class Publisher:
                 candidate.sdpMid = self._peer.getTransceivers()[0].mid
                 await self._peer.addIceCandidate(candidate)
 
-    def finish(self) -> None:
+    async def finish(self) -> None:
         if self._connection:
+            await asyncio.sleep(2 * _REST_S)  # its last packets are still unread
             self._connection.drop(None)
 
     def hang_up(self) -> None:
@@ -113,8 +120,23 @@ class Publisher:
             if receiver and connection and connection.stream_id and not connection.is_closed:
                 own = Packet(packet.sequence_number, packet.timestamp, packet.ssrc, packet.payload_type, packet.payload)
                 connection.guarded(partial(receiver.receive, own))
+                self._rest(transceiver.receiver.transport)
 
         transceiver.receiver._handle_rtp_packet = take  # type: ignore[method-assign]
+
+    def _rest(self, dtls: Any) -> None:
+        """Leaves the socket unread for a moment once it is empty. Video would overflow its buffer meanwhile."""
+        if self._readers is None:
+            is_audio_alone = len(self._peer.getTransceivers()) == 1 and not self._peer.sctp
+            ends = [one.transport for one in dtls.transport.iceGatherer._connection._protocols]
+            self._readers = [one for one in ends if is_audio_alone and hasattr(one, "is_reading")]  # TURN's cannot
+            for reader in self._readers:
+                self._unread.register(reader.get_extra_info("socket").fileno(), select.POLLIN)
+        if not self._unread.poll(0):
+            for reader in self._readers:
+                if reader.is_reading():
+                    reader.pause_reading()
+                    asyncio.get_running_loop().call_later(_REST_S, reader.resume_reading)
 
     def _confine(self, dtls: Any) -> None:
         """aiortc has no option for this, and would listen on every address but loopback."""

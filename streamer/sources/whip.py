@@ -61,7 +61,7 @@ class Whip:
         return web.Response(status=201, body=answer.encode(), content_type=_SDP, headers={"Location": location})
 
     async def _finish(self, request: web.Request) -> web.Response:
-        self._session(request).finish()
+        await self._session(request).finish()
         return web.Response()
 
     async def _trickle(self, request: web.Request) -> web.Response:
