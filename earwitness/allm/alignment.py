@@ -18,7 +18,7 @@ from workers.allm.local.hearing import Projector, projector_inputs
 from workers.allm.timeline import TICK_S
 from workers.components import Component
 
-_BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 64, 3e-3, 0.3
+_BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 64, 1e-3, 0.3
 
 
 def align(projector: Projector, scenes: Sequence[Annotated], steps: int) -> None:

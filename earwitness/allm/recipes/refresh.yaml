@@ -2,10 +2,10 @@
 kind: small
 base: HuggingFaceTB/SmolLM2-135M-Instruct
 encoder: openai/whisper-tiny
-scenes: 2000
-epochs: 0.1
+scenes: 1000
+epochs: 0.28
 batch_size: 7
-learning_rate: 0.0004
+learning_rate: 0.0006
 weight_decay: 0.01
 lora_rank: 8
 lora_alpha: 16
@@ -13,4 +13,4 @@ checkpoint_steps: 10
 whole_share: 0.35
 cue_share: 0.25
 exemplars: 100
-projector_steps: 600
+projector_steps: 120

@@ -64,7 +64,7 @@ class Projector(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
-        self.sound = nn.Sequential(nn.Dropout(0.3), nn.Linear(features, _WIDTH), nn.GELU())
+        self.sound = nn.Sequential(nn.Dropout(0.5), nn.Linear(features, _WIDTH), nn.GELU())
         self.body = nn.Sequential(nn.Linear(2 * (_WIDTH + len(CONTENTS)), _WIDTH), nn.GELU())
         self.kinds = nn.Linear(_WIDTH + len(CONTENTS), words.shape[0] * words.shape[1])
         self.words = nn.Parameter(words.float().clone())
@@ -83,6 +83,9 @@ class Projector(nn.Module):
         hidden = self.body(torch.cat([own, whole.expand_as(own)], -1))
         slots = len(self.words)
         logits = self.kinds(torch.cat([hidden, evidence], -1)).unflatten(-1, (slots, -1)).float()
+        # Whisper only corrects the content head, so a better content head helps without any training here.
+        pairs = presence.unflatten(-1, (slots, -1))
+        logits = logits + torch.cat([pairs, 1 - pairs.sum(-1, keepdim=True)], -1).clamp(min=0.01).log()
         return torch.einsum("...sw,swd->...sd", logits.softmax(-1), self.words), logits
 
 
