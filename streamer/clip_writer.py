@@ -13,8 +13,8 @@ from streamer.keypad import HELD_SAMPLES
 from streamer.resample import Resampler
 from streamer.windowing import LOSS_NOTE, Gap, Windower
 
-_LOOK_AHEAD_S = HELD_SAMPLES / SAMPLE_RATE + 0.005
-"""What the resampler and the keypad blanker need to see of the next second."""
+_LOOK_AHEAD_S = HELD_SAMPLES / SAMPLE_RATE + 0.019
+"""What the resampler and the keypad blanker need to see of the next second, up to a packet's end."""
 _LONGEST_CONCEALED_S = 0.125
 _MOST_CONCEALED_IN_A_SECOND_S = 0.3
 

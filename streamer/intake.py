@@ -205,7 +205,6 @@ class Connection:
             self.fail(error)
 
     def fail(self, error: Exception) -> None:
-        self.on_end = lambda: None
         if not isinstance(error, EarwitnessError):
             log.error("a connection failed", source=self._source, stream_id=self.stream_id, cause=repr(error))
         self.drop(str(error) if isinstance(error, EarwitnessError) else _FAULT_NOTE)
@@ -229,7 +228,11 @@ class Connection:
                 log.debug("no stream was started", source=self._source, cause=cut_short)
             return
         try:
-            self.on_end()
+            try:
+                self.on_end()
+            except Exception as error:
+                self.fail(error)
+                cut_short = _FAULT_NOTE
             silent = []
             for channel in self._expected or ([] if self.legs else [0]):
                 if channel not in self.legs:

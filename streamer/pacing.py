@@ -7,7 +7,7 @@ from collections.abc import Callable
 BURST_S = 60.0
 LEAST_FRAME_S = 0.005
 """What a frame counts for at least, so that empty frames are limited too."""
-REST_S = 0.35
+REST_S = 0.5
 """Waking for each 20 ms packet would cost more than all the work on it. So a socket is left unread for this long,
 or until its audio is due to complete a clip."""
 _LEAST_WAIT_S = 0.1

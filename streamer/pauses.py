@@ -19,6 +19,7 @@ from earwitness_core.audio import CLIP_SAMPLES, seconds
 from earwitness_core.bus import TRANSIENT, bucket_entries, describe
 from earwitness_core.messages import NAME_PATTERN, Clip
 from earwitness_core.settings import NatsSettings
+from streamer.pacing import REST_S
 from streamer.publish import open_bucket
 from streamer.windowing import as_gap
 
@@ -29,7 +30,7 @@ Action = Literal["pause", "resume"]
 
 _REMEMBERED_S = 86_400
 _STORED_PAUSE = b'{"version": 1}'
-_IN_FLIGHT_S = 0.75
+_IN_FLIGHT_S = REST_S + 0.3
 """Audio that arrives this soon after a resume may have been spoken before it."""
 _RESUME_REMEMBERED_S = 3600
 _BYSTANDER_DELAY_S = 0.3

@@ -33,6 +33,9 @@ class Resampler:
             self._layout = self._layout or frame.layout
             self._converter = av.AudioResampler("flt", self._layout, SAMPLE_RATE)
         frame.pts = None
+        if not self._batch_s:
+            yield from self._convert(frame)
+            return
         self._gathered.write(frame)
         if self._gathered.samples > self._batch_s * frame.sample_rate:
             yield from self._convert(self._gathered.read())

@@ -13,7 +13,7 @@ STATIC_PAYLOADS = {0: "pcmu", 8: "pcma", 9: "g722", 13: "cn"}
 MAX_PAYLOAD_BYTES = 4096
 
 _LEAST_STEP_S = 0.002
-_REORDER_S = 2 * REST_S
+_REORDER_S = REST_S + 0.25
 
 
 class RtpReceiver:

@@ -17,7 +17,7 @@ from earwitness_core.settings.ingest import FeedSettings
 from streamer.clips import Reader, open_source
 from streamer.decode import Decoder
 from streamer.intake import Connection, FullError, Intake
-from streamer.pacing import REST_S, Allowance
+from streamer.pacing import Allowance
 from streamer.sources.microphone import is_microphone
 from streamer.timeline import JITTER_S, STALL_S
 from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, check_url, is_listener, is_url, scheme_of, server_name
@@ -29,6 +29,7 @@ LONGEST_BACKOFF_S = 30
 _HEALTHY_S = 5
 """After a connection that gave audio for this long, the back-off starts again from its least."""
 _SEGMENT_JITTER_S = 15
+_REST_S = 0.35
 
 
 class Feed:
@@ -109,7 +110,7 @@ class Feed:
             reader.close()
             return "it has become a finished recording"
         if isinstance(reader, Decoder) and not reader.is_segmented:
-            reader.rest_s = REST_S
+            reader.rest_s = _REST_S
         read_s = 0.0
         with closing(reader.pieces()) as pieces:
             for piece in pieces:

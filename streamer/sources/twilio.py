@@ -1,7 +1,10 @@
 """Twilio Media Streams."""
 
+import asyncio
 import base64
+import binascii
 import hmac
+from collections import defaultdict
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -58,6 +61,8 @@ class TwilioCall:
         self._caller_track, self._is_only_track = "inbound", False
         self._origin_s = 0.0
         self._next_s: dict[int, float] = {}
+        self._gathered: dict[int, list[bytes]] = defaultdict(list)
+        connection.on_end = self._pass_on
 
     def handle(self, frame: str | bytes) -> float:
         """Returns the seconds that the frame counts for."""
@@ -95,33 +100,43 @@ class TwilioCall:
 
     def _hear(self, media: _Media) -> float:
         channel = self._channel_of(media.track)
-        if not (self._intake.watches(channel) or self._is_only_track):
+        if not (self._is_only_track or self._intake.watches(channel)):
             return 0.0
         try:
-            audio = from_mulaw(base64.b64decode(media.payload, validate=True))
+            payload = binascii.a2b_base64(media.payload, strict_mode=True)
         except ValueError:
             raise InputError("a media payload is not base64") from None
-        is_first = not self._connection.legs
-        timeline, duration_s = self._connection.leg(channel, LEG_METADATA[channel]), len(audio) / _RATE
-        expected_s = self._next_s.get(channel)
+        expected_s, duration_s = self._next_s.get(channel), len(payload) / _RATE
         start_s = (expected_s or 0.0) if media.timestamp is None else media.timestamp / 1000
-        if is_first:
+        if not self._next_s:
             self._origin_s = start_s
-        missing_s = start_s - (self._origin_s if expected_s is None else expected_s)
-        cost_s = duration_s
+        missing_s, cost_s = start_s - (self._origin_s if expected_s is None else expected_s), duration_s
         if _TIMESTAMP_SLACK_S < missing_s < _LONGEST_JUMP_S:
+            self._skip(channel, missing_s, is_first=expected_s is None)
             cost_s += min(1.0, missing_s)
-            if expected_s is None and missing_s < timeline.stall_s:  # a track may begin once something plays on it
-                timeline.skip(missing_s, None)
-            elif missing_s <= _LONGEST_LOSS_S:
-                timeline.lose(missing_s)
-            else:
-                timeline.skip(missing_s, STALLED_NOTE)
         elif expected_s is not None and abs(missing_s) < _LONGEST_LOSS_S:
             start_s = expected_s  # timestamps that wobble around the audio's own count
         self._next_s[channel] = start_s + duration_s
-        timeline.push(audio[:, None], _RATE)
+        if not self._gathered:
+            asyncio.get_running_loop().call_soon(self._connection.guarded, self._pass_on)
+        self._gathered[channel].append(payload)
         return cost_s
+
+    def _skip(self, channel: int, missing_s: float, is_first: bool) -> None:
+        self._pass_on()
+        timeline = self._connection.leg(channel, LEG_METADATA[channel])
+        if is_first and missing_s < timeline.stall_s:  # a track may begin once something plays on it
+            timeline.skip(missing_s, None)
+        elif missing_s <= _LONGEST_LOSS_S:
+            timeline.lose(missing_s)
+        else:
+            timeline.skip(missing_s, STALLED_NOTE)
+
+    def _pass_on(self) -> None:
+        """Frames that were read together are decoded together, which is much cheaper."""
+        while self._gathered:
+            channel, payloads = self._gathered.popitem()
+            self._connection.leg(channel, LEG_METADATA[channel]).push(from_mulaw(b"".join(payloads))[:, None], _RATE)
 
 
 def is_signed(request: web.Request, settings: TwilioSettings) -> bool | None:
