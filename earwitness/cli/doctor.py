@@ -124,7 +124,7 @@ class _Doctor:
     def bank(self) -> str:
         bank = self._stages.bank
         if not bank.bundled_entries:
-            raise _NoteError("the bundled exemplars are missing; install Earwitness again")
+            raise ModelError("the bundled exemplars are missing; install Earwitness again")
         return f"{len(bank.bundled_entries)} bundled exemplars, and {len(bank.site_entries)} in {bank.folder.path}"
 
     def ffmpeg(self) -> str:
