@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from earwitness_core.errors import InputError
+from earwitness_core.messages import STALLED_NOTE
 from streamer.codecs import RTP_CODECS, Decode
 from streamer.pacing import REST_S, Allowance
 from streamer.rtp_packets import MAX_WAITING, Ordered, Packet, Reorderer, signed_step
@@ -98,7 +99,7 @@ class RtpReceiver:
             # Its timestamps start anywhere, so only the clock can say how long nothing was sent.
             waited_s = min(timeline.lag_s, self._clock() - timeline.heard_at) - MAX_WAITING * duration_s
             if waited_s > _REORDER_S:
-                timeline.skip(waited_s, self.problem or _unsent_note(timeline, waited_s))
+                timeline.skip(waited_s, _unsent_note(timeline, waited_s))
         self._expected = packet.timestamp + round(duration_s * codec.clock_rate), codec.clock_rate
         self.has_audio, self._is_new_sender, self._is_pressing, self._lost, self.problem = True, False, False, 0, None
         timeline.push(audio[:, None], codec.rate)
@@ -112,9 +113,9 @@ class RtpReceiver:
             timeline.lose(lost_s)
         # A jump that the clock does not bear out is a new timebase, as after a transfer.
         if _LEAST_STEP_S < unsent_s < max(0.0, timeline.lag_s) + timeline.jitter_s:
-            timeline.skip(unsent_s, self.problem or _unsent_note(timeline, unsent_s))
+            timeline.skip(unsent_s, _unsent_note(timeline, unsent_s))
 
 
 def _unsent_note(timeline: Timeline, unsent_s: float) -> str | None:
     """A sender may suppress silence without saying so, but not for as long as a stall."""
-    return timeline.absence if unsent_s > timeline.stall_s else None
+    return None if timeline.absence == STALLED_NOTE and unsent_s <= timeline.stall_s else timeline.absence
