@@ -162,12 +162,13 @@ def _match(pairs: Sequence[tuple[Route | None, Route | None]], weights: list[int
 def _show(report: RoutingReport) -> None:
     terminal.out.print(f"{terminal.printable(report.model)}: {report.parsed:.1%} of {report.count} trajectories parse")
     show_reasons(report.failures)
-    table = Table("", "separation", "experts", "both", "event F1", *MIXED, "macro-F1", box=box.SIMPLE_HEAD)
+    table = Table("", "separation", "experts", "both", "event F1", *MIXED, "mean", box=box.SIMPLE_HEAD, padding=0)
     for name, system in report.systems.items():
         figures = (system.event_f1, *system.macro_f1.values(), system.mean_macro_f1)
         table.add_row(name, *_shares(system.match), *(f"{100 * figure:.1f}" for figure in figures))
-    table.add_row("allm, audio swapped", *_shares(report.swapped))
+    table.add_row("swapped audio", *_shares(report.swapped))
     table.add_row("chance", *_shares(report.chance))
+    table.caption = "agreement with the oracle; event F1; strict macro-F1"
     terminal.out.print(table)
     terminal.out.print(f"The median trajectory, with its tools, took {report.median_s:.1f} s.")
 
