@@ -65,13 +65,14 @@ def main(
 
 
 def _write(path: Path, pcm: bytes, start_s: int, length_s: int) -> str:
-    """Goes round when the audio runs out."""
+    """Goes round when the audio runs out, a sample later each time, so that no window repeats exactly."""
     size = 2 * SAMPLE_RATE
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         for second in range(start_s, start_s + length_s):
-            at = second % (len(pcm) // size) * size
-            file.writeframesraw(pcm[at : at + size])
+            lap, place = divmod(second, len(pcm) // size)
+            at = place * size + 2 * (lap % SAMPLE_RATE)
+            file.writeframesraw(pcm[at : at + size].ljust(size, b"\0"))
     return str(path)
 
 
