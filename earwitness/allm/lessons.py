@@ -25,7 +25,8 @@ def trajectory(dialect: Dialect, clip: Clip, parts: Sequence[Part], rng: Rng) ->
     calls: list[Call] = [result.call for result in results]
     replies = [*(dialect.write_call(clip, call, separated) for call in calls), dialect.write_ending(results)]
     replies[0] = dialect.write_thought(clip, calls) + replies[0]
-    prompts = [dialect.opening(clip), *([dialect.write_results([result])] for result in results)]
+    prompts = [dialect.opening(clip)]
+    prompts += [[dialect.write_results([result])] for result in results]
     return Dialogue(dialect.system, [Exchange(*pair) for pair in zip(prompts, replies, strict=True)])
 
 

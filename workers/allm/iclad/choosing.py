@@ -27,7 +27,7 @@ class Choosing:
 
     def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
         chat = model.chat("", deadline)
-        chosen = _read(chat.ask(_blind(case), Form(_SIDES, guess=lambda _: _sides(case))), _SIDES)
+        chosen = _read(chat.ask(_blind(case), Form(_allowed(case, _SIDES), guess=lambda _: _sides(case))), _SIDES)
         chosen |= _read(chat.ask(_revealed(label), Form(_KEEP)), _KEEP)
         return _evidence(case, chosen, label)
 
@@ -35,7 +35,7 @@ class Choosing:
         self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
     ) -> tuple[Label, Evidence]:
         pattern = _SIDES + _KEEP + _ANSWER if prompt == "pairwise" else _ANSWER
-        form = Form(pattern, guess=lambda _: _reasons(case, prompt) + "Answer:")
+        form = Form(_allowed(case, pattern), guess=lambda _: _reasons(case, prompt) + "Answer:")
         chosen = _read(model.chat("", deadline).ask(_question(case, prompt), form), pattern)
         return cast(Label, chosen["answer"]), _evidence(case, chosen) if prompt == "pairwise" else Evidence()
 
@@ -79,9 +79,19 @@ def _tallies(case: Case) -> str:
     return f"Alike:{''.join(leaning)}\n"
 
 
+def _leaning(case: Case, label: Label) -> list[str]:
+    return [name for name, found in case.tallies.items() if found.lean(label) > 0]
+
+
+def _allowed(case: Case, pattern: str) -> str:
+    """Each side may name only a cue that points its way."""
+    for label in _LABELS:
+        pattern = pattern.replace(f"<{label}>{_CUE}", f"<{label}>{'|'.join([*_leaning(case, label), _NONE])}")
+    return pattern
+
+
 def _strongest(case: Case, label: Label) -> str:
-    leaning = [name for name, found in case.tallies.items() if found.lean(label) > 0]
-    return max(leaning, key=lambda name: case.tallies[name].separates, default=_NONE)
+    return max(_leaning(case, label), key=lambda name: case.tallies[name].separates, default=_NONE)
 
 
 def _sides(case: Case) -> str:
@@ -113,10 +123,9 @@ def _evidence(case: Case, chosen: dict[str, str], known: Label | None = None) ->
         for name, found in case.tallies.items()
         if name in chosen["keep"] and found.separates and (known is None or found.lean(known) > 0)
     ]
-    return Evidence(
-        *("No cue stands out." if chosen[label] == _NONE else _sentence(case, chosen[label]) for label in _LABELS),
-        " ".join(_sentence(case, name) for name in kept) or "No cue was kept that separates the nearest exemplars.",
-    )
+    sides = ["No cue stands out." if chosen[label] == _NONE else _sentence(case, chosen[label]) for label in _LABELS]
+    reconciled = " ".join(_sentence(case, name) for name in kept)
+    return Evidence(sides[0], sides[1], reconciled or "No cue was kept that separates the nearest exemplars.")
 
 
 def _sentence(case: Case, name: str) -> str:

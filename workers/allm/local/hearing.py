@@ -84,7 +84,7 @@ class Projector(nn.Module):
         slots = len(self.words)
         logits = self.kinds(torch.cat([hidden, evidence], -1)).unflatten(-1, (slots, -1)).float()
         # Whisper only corrects the content head, so a better content head helps without any training here.
-        pairs = presence.unflatten(-1, (slots, -1))
+        pairs = torch.unflatten(presence, -1, (slots, -1))
         logits = logits + torch.cat([pairs, 1 - pairs.sum(-1, keepdim=True)], -1).clamp(min=0.01).log()
         return torch.einsum("...sw,swd->...sd", logits.softmax(-1), self.words), logits
 
