@@ -108,8 +108,8 @@ async def _ffmpeg_and_icecast(folder, files, nats_url):
             await asyncio.sleep(1)
 
 
-async def _in_real_time(folder, files, nats_url, real):
-    """The browser and the microphone are started first, so that no start-up competes with the playing."""
+async def _in_real_time(folder, files, nats_url, real, witness):
+    """Everything else is started first, so that no start-up competes with the playing."""
     port, streamer = free_port(), [*COMMAND, "stream", "mic", "--id", "mic", "--nats", nats_url]
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context
@@ -118,6 +118,8 @@ async def _in_real_time(folder, files, nats_url, real):
         listening = await start(peers.program(*streamer, env=pulse, stderr=None))
         packets = await start(peers.whip_publisher(folder, files["wide"], f"{site.url}/whip/whip?room=7"))
         await wait_for(lambda: site.clips["mic"] and site.intake.connections, 180)
+        meanwhile = asyncio.create_task(_ffmpeg_and_icecast(folder, files, nats_url))
+        await wait_for(lambda: meanwhile.done() or all(witness.clips[name] for name in (*RTP, "rtmp", "srt", "udp")))
         (folder / "play").touch()
 
         async def microphone():
@@ -129,7 +131,7 @@ async def _in_real_time(folder, files, nats_url, real):
 
         agent = write_audio(folder / "agent.wav", real)
         call = peers.sipp(folder, port, "siprec", folder / "caller.ulaw", agent, 28.5)
-        went_well, *_ = await asyncio.gather(call, microphone(), site.ended("whip"))
+        went_well, *_ = await asyncio.gather(call, microphone(), site.ended("whip"), meanwhile)
         assert went_well
         files["chromium"] = _as_ogg(await asyncio.wait_for(packets, 60), folder / "chromium.ogg")
 
@@ -150,8 +152,7 @@ async def _run(folder, spoofed_file, spoofed, real):
     with local_nats() as url:
         async with running_site(url) as witness:
             await _stand_ins(folder, files, url, spoofed, real)
-            await _ffmpeg_and_icecast(folder, files, url)
-            await _in_real_time(folder, files, url, real)
+            await _in_real_time(folder, files, url, real, witness)
             for stream_id in IDS.values():
                 await witness.ended(stream_id)
     return SimpleNamespace(files=files, site=witness)

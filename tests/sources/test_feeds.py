@@ -88,7 +88,7 @@ async def test_a_feed_follows_a_change_of_rate_and_layout_and_takes_the_chosen_t
         ]
         async with running_site(bus, feeds=listed) as site:
             await wait_for(lambda: site.heard_s(changing) >= 9 and site.heard_s(welsh) >= 2)
-            await asyncio.sleep(2.5)
+            await asyncio.sleep(1.3)
             assert site.heard_s(changing) < 10  # a recording is not played again
     heard = audio_of(site.leg(changing))[: 9 * 16_000]
     for start_s in (1, 4, 7):

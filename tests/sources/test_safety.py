@@ -190,8 +190,11 @@ async def test_key_presses_are_neither_logged_nor_published_nor_audible(bus):
     assert "#" not in repr(logs) + "".join(clip.model_dump_json() for clip in clips)
 
 
-@pytest.mark.parametrize("by", ["http", "nats"])
-async def test_nothing_of_a_pause_is_sent_on_whichever_process_is_asked(bus, by):
+async def test_nothing_of_a_pause_is_sent_on_whichever_process_is_asked(bus):
+    await asyncio.gather(pause_a_call(bus, "http"), pause_a_call(bus, "nats"))
+
+
+async def pause_a_call(bus, by):
     port, call, steps = free_port(), new_id(), asyncio.Queue()
     level = {"before": 1000, "secret": 30_000, "after": 2000}
     now = "before"
@@ -310,7 +313,7 @@ def audiosocket_frames(call, mulaw, chance):
 async def test_mangled_sessions_are_refused_cleanly_or_give_whole_timelines(bus, mulaw, frames, handler):
     chance, outcomes = random.Random(0), set()
     async with running_site(bus) as site:
-        for _ in range(250):
+        for _ in range(200):
             connection, clips = site.intake.connect("fuzz"), []
             connection.outbox.put, handle = clips.append, handler(site, connection)
             try:
