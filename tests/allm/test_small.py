@@ -1,0 +1,105 @@
+"""The bundled small model, for real. Its two bases come from the hub."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from earwitness import Monitor
+from earwitness.allm import explain, prompt_study, routing_study
+from earwitness.corpus.manifest import read_labelled
+from earwitness.service import running_workers
+from earwitness.subscribe import read_alerts
+from earwitness_core.bus import connect
+from streamer.clips import read_clips
+from streamer.decode import Decoder
+from streamer.publish import publish_clips
+from streamer.windowing import new_connection
+from tests.allm.support import SECOND, fill_bank, over_music, settings_with
+from tests.support import cli, music, until, write_audio, write_list
+from workers.allm.card import BUNDLED
+from workers.bank.exemplars import ExemplarBank
+
+SPAN = r"[0-9.]+-[0-9.]+"
+SEPARATED = (
+    f"Heard: speech {SPAN}, music {SPAN}\nPlan: separate, then check speech, music\nCall: separator\nResult: done\n"
+    f"Call: speech detector {SPAN}\nResult: fake\nCall: music detector {SPAN}\nResult: (real|fake)\n"
+    "Evidence: speech fake, music \\1\nAnswer: fake"
+)
+
+
+@pytest.fixture(scope="module")
+def listener():
+    return Monitor(settings_with())
+
+
+@pytest.fixture(scope="module")
+def mixed_file(synthetic, tmp_path_factory):
+    return write_audio(tmp_path_factory.mktemp("mixed") / "mixed.wav", over_music(synthetic[: 6 * SECOND]))
+
+
+@pytest.fixture
+def loaded_once(listener, monkeypatch):
+    """Commands get the model that is loaded already."""
+    monkeypatch.setattr(
+        "workers.allm.local.loading.open_local", lambda *_: listener.stages.orchestrator.comparison.model
+    )
+
+
+def test_scan_shows_the_models_trajectory_for_speech_over_music(mixed_file):
+    done = cli("scan", mixed_file, "--orchestrator", "allm")
+    assert re.search(SEPARATED, "\n".join(line.strip() for line in done.stdout.splitlines()))
+
+
+async def test_a_live_stream_gets_a_trajectory_with_real_calls(listener, mixed_file, nats_url):
+    async with connect(nats_url) as client, running_workers(js := client.jetstream(), listener.stages):
+        await publish_clips(js, read_clips(Decoder(mixed_file), new_connection("call-1"), "auto"))
+
+        async def directed():
+            return [alert async for alert in read_alerts(js, None, replay=True, follow=False) if alert.trajectory]
+
+        alert, *_ = await until(directed, 300)
+    assert re.fullmatch(SEPARATED, alert.trajectory)
+    assert listener.stages.orchestrator.name in alert.models
+    assert {("source_separator", "mixture"), ("speech_deepfake_detector", "voice")} <= {
+        (step.tool, step.stem) for step in alert.trace
+    }
+
+
+def test_other_audio_gets_another_plan(listener, synthetic):
+    for audio, plan in ((synthetic[: 4 * SECOND], "speech"), (0.05 * music(4 * SECOND), "music")):
+        tools = listener.stages.toolkit.open(audio)
+        direction = listener.stages.orchestrator.direct(tools)
+        assert f"Plan: check {plan}\n" in direction.trajectory
+        assert [step.tool for step in tools.trace] == [f"{plan}_deepfake_detector"]
+
+
+def test_the_longest_excerpt_is_covered(listener, real):
+    direction = listener.stages.orchestrator.direct(listener.stages.toolkit.open(np.resize(real, 64 * SECOND)))
+    assert sum(one.duration_s for one in direction.components if one.content == "speech") > 50
+
+
+@pytest.mark.usefixtures("loaded_once")
+def test_both_phases_of_iclad_run(real, synthetic, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(ExemplarBank, "bundled_entries", [])
+    bank, settings = fill_bank(tmp_path, real, synthetic, each=4), settings_with(bank={"dir": tmp_path})
+    explain.run(None, True, settings)
+    outcome = json.loads(capsys.readouterr().out)
+    assert min(outcome["explained"][0]["written"], outcome["proved"][0]["valid"]) == 8
+    assert any("fake exemplars" in entry.evidence.for_fake for entry in bank.entries() if entry.evidence)
+    recordings = [row for row in read_labelled(write_list(tmp_path, real, synthetic)) if row.domain == "speech"][5:7]
+    assert prompt_study.run(recordings, "pairwise", False, settings) == 0
+    assert "100.0% valid replies" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("loaded_once")
+def test_the_composite_study_reports_each_system(real, synthetic, tmp_path, capsys):
+    assert routing_study.run(read_labelled(write_list(tmp_path, real, synthetic)), 1, 0, False, settings_with()) == 0
+    shown = capsys.readouterr().out
+    assert "100.0% of 3 trajectories parse" in shown
+    assert re.search(r"oracle +100.0% +100.0% +100.0%", shown)
+
+
+def test_only_the_projector_and_the_adapter_are_bundled():
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) <= 10_000_000
