@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import psutil
+import structlog
 from nats.js import JetStreamContext
 from pydantic import BaseModel
 
@@ -22,6 +23,8 @@ from earwitness_core import subjects
 from earwitness_core.bus import connect
 from earwitness_core.settings import Settings
 
+log = structlog.get_logger()
+
 Layout = Literal["workers", "serve", "baseline"]
 """A process for each stage; all in one `serve`; or a process for each stage, with XLS-R screening."""
 
@@ -30,7 +33,7 @@ BASELINE_LATENCY_LIMIT_MS = 3000
 """One window of XLS-R takes longer than the usual limit, so it only has to keep up."""
 
 _SETTLE_S = 150
-_LEASES_S = 1.5
+_LEAD_S = 0.5
 _COPIED: dict[str, Any] = {
     **dict.fromkeys(("audio", "screen", "track", "investigate", "allm", "bank"), True),
     "nats": {"clip_retention_s", "clip_store_mb", "evidence_store_mb", "audio_on_disk"},
@@ -80,7 +83,8 @@ async def run_trial(load: Load, settings: Settings) -> Trial:
         ports = _start_parts(running, load, settings)
         await running.ready()
         async with connect(url) as client:
-            calls = plan_calls(load.streams, load.duration_s, load.call_s, time.monotonic() + _LEASES_S)
+            await _consumers_exist(client.jetstream())
+            calls = plan_calls(load.streams, load.duration_s, load.call_s, time.monotonic() + _LEAD_S)
             witness, usage = Witness(calls), Usage(_processes(running))
             await witness.listen(client)
             with suppress(TimeoutError, psutil.Error):
@@ -92,6 +96,8 @@ async def run_trial(load: Load, settings: Settings) -> Trial:
                         await asyncio.sleep(0.1)
             for part in running.parts:
                 part.check()
+                for event in {entry["event"] for entry in part.logged() if entry.get("level") in ("warning", "error")}:
+                    log.warning(f"{part.name}: {event}")
             left_behind = await _left_behind(client.jetstream())
     return _report(load, calls, witness, usage, left_behind, settings)
 
@@ -122,6 +128,14 @@ def _processes(running: Deployment) -> list[tuple[str, int]]:
         *(("nats", server.pid) for server in servers),
         *((part.name, part.process.pid) for part in running.parts),
     ]
+
+
+async def _consumers_exist(js: JetStreamContext) -> None:
+    """A worker is ready once it has its models; it then takes a moment to join its queues."""
+    async with asyncio.timeout(_SETTLE_S):
+        for stream, count in ((subjects.CLIPS, 1), (subjects.TRACKING, subjects.PARTITIONS), (subjects.ESCALATIONS, 1)):
+            while (await js.stream_info(stream)).state.consumer_count < count:
+                await asyncio.sleep(0.1)
 
 
 async def _left_behind(js: JetStreamContext) -> dict[str, int]:
