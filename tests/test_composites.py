@@ -28,7 +28,8 @@ def test_composites_are_seeded_balanced_and_as_described(manifest, condition):
         assert all(0 <= part.component.start_s < part.component.end_s for part in composite.parts)
         if condition in ("C2", "C3"):
             assert 0 <= 20 * np.log10(rms(composite.voice) / rms(composite.background)) <= 10
-    assert not np.array_equal(composite.audio, Composer(rows, seed=1).compose(condition, number).audio)
+    first, second = ([Composer(rows, seed).compose(condition, n).parts for n in range(3)] for seed in (0, 1))
+    assert first != second
 
 
 def test_splits_are_never_mixed_and_a_missing_class_is_named(manifest):

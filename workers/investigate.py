@@ -58,7 +58,7 @@ class Investigator:
             answer.failure = str(error)
         answer.trace = [_on_leg(step, excerpt, escalation) for step in tools.trace]
         used = [name for step in tools.trace for name in step.model.split("+")]
-        answer.models = list(dict.fromkeys([*used, self._kit.scene_model.name, *answer.models]))
+        answer.models = list(dict.fromkeys([self._kit.scene_model.name, *answer.models, *used]))
         heard: dict[Stem, Samples] = {"mixture": excerpt.audio}
         if tools.stems:
             heard |= {"voice": tools.stems.voice, "background": tools.stems.background}
