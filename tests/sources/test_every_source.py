@@ -164,9 +164,14 @@ def outcome(tmp_path_factory, spoofed_file, spoofed, real):
 
 
 def _sent(outcome, source):
-    """The recording through the source's codec. The microphone was listening before it began to play."""
+    """The recording through the source's codec, starting when it did in the stream.
+
+    A file's header trims the codec's start-up samples, which a stream keeps, and two senders connect before they play.
+    """
     audio = read_mono(outcome.files[CODECS[source]])
-    return np.pad(audio, (delay_of(audio_of(outcome.site.leg("mic")), audio), 0)) if source == "mic" else audio
+    delay = delay_of(audio_of(outcome.site.leg(IDS[source])), audio)
+    assert source in ("whip", "mic") or abs(delay) <= 800
+    return np.pad(audio, (max(0, delay), 0))[max(0, -delay) :]
 
 
 @pytest.mark.parametrize("source", CODECS)
