@@ -12,7 +12,7 @@ from earwitness_core.audio import Samples
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.messages import digest
 from earwitness_core.vocabulary import Content, Label
-from workers.allm.iclad.case import Case, Prompt
+from workers.allm.iclad.case import Case, NoGroundsError, Prompt
 from workers.allm.iclad.record import Record
 from workers.bank.entries import Entry, ExemplarEvidence
 
@@ -105,6 +105,8 @@ class Offline:
         if (case := self._case(entry)) is None:
             return None
         decided = self._asking.attempt(partial(self._comparison.reasoner.decide, self._comparison.model, case, prompt))
+        if isinstance(decided, NoGroundsError):
+            return None
         return decided if isinstance(decided, OrchestratorError) else decided[0]
 
     def _case(self, entry: Entry) -> Case | None:

@@ -18,7 +18,7 @@ from earwitness_core.errors import InputError, OrchestratorError
 from earwitness_core.results import Opinion, ScanFailure
 from earwitness_core.settings import Settings
 from streamer.decode import display_name
-from workers.allm.iclad.case import Prompt
+from workers.allm.iclad.case import NoGroundsError, Prompt
 from workers.components import Component
 from workers.tools import NoSignalError
 
@@ -46,7 +46,9 @@ class Figures(BaseModel):
 class PromptReport(BaseModel):
     model: str
     prompt: Prompt
-    valid: float
+    asked: int
+    """The small model is not asked where no cue separates the exemplars, and the expert's label then stands."""
+    valid: int
     invalid: dict[str, int]
     groups: dict[str, Figures]
     failures: list[ScanFailure]
@@ -67,11 +69,13 @@ def measure(asking: Asking, recordings: Sequence[Recording], prompt: Prompt) -> 
     if not (outcomes := [result for result in results if isinstance(result, Outcome)]):
         raise InputError(f"no recording could be compared: {failures[0].source}: {failures[0].error}")
     groups = {"all": outcomes, "unfamiliar": [one for one in outcomes if one.unfamiliar]}
+    replies = [one.opinion for one in outcomes if not isinstance(one.opinion, NoGroundsError)]
     return PromptReport(
         model=asking.orchestrator.name,
         prompt=prompt,
-        valid=float(np.mean([isinstance(one.opinion, Opinion) for one in outcomes])),
-        invalid=reasons([one.opinion for one in outcomes]),
+        asked=len(replies),
+        valid=sum(isinstance(reply, Opinion) for reply in replies),
+        invalid=reasons(replies),
         groups={name: _figures(members) for name, members in groups.items() if members},
         failures=failures,
     )
@@ -103,6 +107,8 @@ def _figures(outcomes: Sequence[Outcome]) -> Figures:
 
 def _answers(outcome: Outcome) -> tuple[bool, ...]:
     fake, log_odds, unfamiliar, opinion = outcome
+    if isinstance(opinion, NoGroundsError):
+        return fake, *[log_odds > 0] * 4
     said, moved = (opinion.label == "fake", opinion.log_odds) if isinstance(opinion, Opinion) else (not fake, 0.0)
     return fake, log_odds > 0, said, said if unfamiliar else log_odds > 0, log_odds + unfamiliar * moved > 0
 
@@ -110,7 +116,8 @@ def _answers(outcome: Outcome) -> tuple[bool, ...]:
 def _show(report: PromptReport) -> None:
     for failure in report.failures:
         terminal.show_error(f"{failure.source}: {failure.error}")
-    terminal.out.print(f"{terminal.printable(report.model)}, {report.prompt} prompt: {report.valid:.1%} valid replies")
+    terminal.out.print(f"{terminal.printable(report.model)}, {report.prompt} prompt")
+    terminal.out.print(f"{report.valid} of {report.asked} replies were valid")
     show_reasons(report.invalid)
     table = Table("macro-F1", *Figures.model_fields, box=box.SIMPLE_HEAD)
     for name, figures in report.groups.items():

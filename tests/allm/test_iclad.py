@@ -97,7 +97,7 @@ def test_the_online_prompt_has_five_of_each_label(bank, prompt):
     assert text.count(EVIDENCE["reconciliation"]) == 10 * (prompt == "pairwise")
     assert ("Attend to breathing" in text) == (prompt == "knowledge")
     figures = report.groups["all"]
-    assert (report.valid, figures.expert, figures.opinion, figures.weighted) == (1, 1, pytest.approx(1 / 3), 1)
+    assert (report.valid, figures.expert, figures.opinion, figures.weighted) == (2, 1, pytest.approx(1 / 3), 1)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from earwitness.corpus.composer import Part
 from earwitness_core.errors import OrchestratorError
 from tests.allm.support import EVIDENCE, SECOND
 from workers.allm.chat import Clip, Deadline
-from workers.allm.iclad.case import Case, Example
+from workers.allm.iclad.case import Case, Example, NoGroundsError
 from workers.allm.iclad.choosing import Choosing
 from workers.allm.iclad.cues import CUES, measure
 from workers.allm.iclad.writing import Writing
@@ -116,6 +116,13 @@ def test_empty_echoed_and_transcribed_evidence_is_rejected(change, message):
 def test_a_chosen_cue_must_point_the_way_that_it_is_said_to():
     with pytest.raises(OrchestratorError, match="does not point that way"):
         decide(Choosing(), "Real: pitch\nFake: pitch\nKeep: none\nAnswer: real\n")
+
+
+def test_the_small_model_is_not_asked_where_no_cue_separates():
+    same = dict.fromkeys(CUES, 1)
+    case = Case(CLIP, same, [Example(CLIP, label, same) for label in ("real", "fake") * 5])
+    with pytest.raises(NoGroundsError):
+        Choosing().decide(SimpleNamespace(chat=lambda *_: None), case, "pairwise", Deadline(9))
 
 
 def test_cues_measure_what_they_name():

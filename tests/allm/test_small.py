@@ -86,11 +86,14 @@ def test_both_phases_of_iclad_run(real, synthetic, tmp_path, monkeypatch, capsys
     bank, settings = fill_bank(tmp_path, real, synthetic, each=4), settings_with(bank={"dir": tmp_path})
     explain.run(None, True, settings)
     outcome = json.loads(capsys.readouterr().out)
-    assert min(outcome["explained"][0]["written"], outcome["proved"][0]["valid"]) == 8
-    assert any("fake exemplars" in entry.evidence.for_fake for entry in bank.entries() if entry.evidence)
+    [explained], [proved] = outcome["explained"], outcome["proved"]
+    # The two voices differ in every way, so the cues tell them apart.
+    assert (explained["written"], proved["valid"]) == (8, proved["tried"])
+    assert proved["right"] >= 6
+    assert sum("fake exemplars" in entry.evidence.reconciliation for entry in bank.entries()) >= 6
     recordings = [row for row in read_labelled(write_list(tmp_path, real, synthetic)) if row.domain == "speech"][5:7]
     assert prompt_study.run(recordings, "pairwise", False, settings) == 0
-    assert "100.0% valid replies" in capsys.readouterr().out
+    assert re.search(r"([12]) of \1 replies were valid", capsys.readouterr().out)
 
 
 @pytest.mark.usefixtures("loaded_once")

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
+from earwitness_core.errors import OrchestratorError
 from earwitness_core.vocabulary import Label
 from workers.allm.chat import AudioLanguageModel, Clip, Deadline
 from workers.allm.iclad.cues import Cues, Tally, tally
 
 Prompt = Literal["simple", "knowledge", "pairwise"]
 """The exemplars come with their labels alone; with cues to attend to; or with their comparative evidence too."""
+
+
+class NoGroundsError(OrchestratorError):
+    """The model was not asked, since it would have had nothing to go on."""
 
 
 class Evidence(NamedTuple):

@@ -11,7 +11,7 @@ from typing import cast
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.vocabulary import Label
 from workers.allm.chat import AudioLanguageModel, Deadline, Dialogue, Exchange, Form, Part
-from workers.allm.iclad.case import Case, Evidence, Prompt
+from workers.allm.iclad.case import Case, Evidence, NoGroundsError, Prompt
 from workers.allm.iclad.cues import CUES
 
 _NONE = "none"
@@ -27,17 +27,22 @@ class Choosing:
 
     def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
         chat = model.chat("", deadline)
-        chosen = _read(chat.ask(_blind(case), Form(_allowed(case, _SIDES), guess=lambda _: _sides(case))), _SIDES)
-        chosen |= _read(chat.ask(_revealed(label), Form(_KEEP)), _KEEP)
+        chosen = _read(chat.ask(_blind(case), Form(_allowed_sides(case), guess=lambda _: _sides(case))), _SIDES)
+        chosen |= _read(chat.ask(_revealed(label), Form(_allowed_keep(case, label))), _KEEP)
         return _evidence(case, chosen, label)
 
     def decide(
         self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
     ) -> tuple[Label, Evidence]:
-        pattern = _SIDES + _KEEP + _ANSWER if prompt == "pairwise" else _ANSWER
-        form = Form(_allowed(case, pattern), guess=lambda _: _reasons(case, prompt) + "Answer:")
-        chosen = _read(model.chat("", deadline).ask(_question(case, prompt), form), pattern)
-        return cast(Label, chosen["answer"]), _evidence(case, chosen) if prompt == "pairwise" else Evidence()
+        chat, question = model.chat("", deadline), _question(case, prompt)
+        if prompt != "pairwise":
+            return cast(Label, _read(chat.ask(question, Form(_ANSWER)), _ANSWER)["answer"]), Evidence()
+        endings = [f"{_allowed_keep(case, label)}Answer: {label}\n" for label in _LABELS if _separating(case, label)]
+        if not endings:
+            raise NoGroundsError("no measured cue separates the real ones from the fake")
+        form = Form(f"{_allowed_sides(case)}(?:{'|'.join(endings)})", guess=lambda _: _reasons(case, prompt))
+        chosen = _read(chat.ask(question, form), _SIDES + _KEEP + _ANSWER)
+        return cast(Label, chosen["answer"]), _evidence(case, chosen)
 
 
 def explaining_lesson(case: Case, label: Label) -> Dialogue:
@@ -83,11 +88,17 @@ def _leaning(case: Case, label: Label) -> list[str]:
     return [name for name, found in case.tallies.items() if found.lean(label) > 0]
 
 
-def _allowed(case: Case, pattern: str) -> str:
+def _separating(case: Case, label: Label) -> list[str]:
+    return [name for name in _leaning(case, label) if case.tallies[name].separates]
+
+
+def _allowed_sides(case: Case) -> str:
     """Each side may name only a cue that points its way."""
-    for label in _LABELS:
-        pattern = pattern.replace(f"<{label}>{_CUE}", f"<{label}>{'|'.join([*_leaning(case, label), _NONE])}")
-    return pattern
+    return "".join(f"{label.title()}: (?:{'|'.join([*_leaning(case, label), _NONE])})\n" for label in _LABELS)
+
+
+def _allowed_keep(case: Case, label: Label) -> str:
+    return f"Keep: (?:{'|'.join(_separating(case, label)) or _NONE})\n"
 
 
 def _strongest(case: Case, label: Label) -> str:
