@@ -52,7 +52,7 @@ class WindowScorer:
     def _score(self, clips: Samples) -> list[tuple[Scored, Samples] | None]:
         results = self._scorer.score(clips)
         heard = [scored is not None for scored in results]
-        frames = iter(self._frame_network(clips[heard]) if any(heard) else [])
+        frames = iter(self._frame_network(clips[heard]) if any(heard) else clips[:0])
         return [(scored, next(frames)) if scored else None for scored in results]
 
 

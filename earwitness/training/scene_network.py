@@ -37,7 +37,7 @@ class SceneNetwork(nn.Module):
 
     def forward(self, power: Tensor) -> tuple[Tensor, Tensor]:
         """From (clips, frames, bins) at about unit level, to the voice's mask and (clips, frames, CONTENTS) logits."""
-        pooled = power[..., _FINE:-1].unflatten(-1, (_POOLED, _POOL)).mean(-1)
+        pooled = torch.unflatten(power[..., _FINE:-1], -1, (_POOLED, _POOL)).mean(-1)
         level = 0.25 * (torch.cat([power[..., :_FINE], pooled], -1) + 1e-3).log()
         planes = [level, level - level.mean(-1, keepdim=True), 0.4 * (0.6 * level).exp(), self.place.expand_as(level)]
         features, skips = torch.stack(planes, -1).permute(0, 3, 1, 2), []
@@ -58,4 +58,4 @@ class SceneNetwork(nn.Module):
 
 def _fold(features: Tensor, bands: int) -> Tensor:
     """Trades bands for channels, which in channels-last layout moves no data."""
-    return features.permute(0, 2, 3, 1).flatten(2).unflatten(2, (bands, -1)).permute(0, 3, 1, 2)
+    return torch.unflatten(features.permute(0, 2, 3, 1).flatten(2), 2, (bands, -1)).permute(0, 3, 1, 2)

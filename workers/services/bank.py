@@ -143,7 +143,7 @@ class SharedBank:
         with wave.open(io.BytesIO(wav)) as reader:
             first = round(((start_s + end_s - length_s) / 2 - mixture.start_s) * SAMPLE_RATE)
             reader.setpos(min(max(0, first), reader.getnframes()))
-            return reader.readframes(round(length_s * SAMPLE_RATE))
+            return bytes(reader.readframes(round(length_s * SAMPLE_RATE)))
 
 
 def _key(exemplar_id: str) -> str:
