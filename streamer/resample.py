@@ -31,7 +31,8 @@ class Resampler:
             yield from self.flush()
             self._signature = signature
             self._layout = self._layout or frame.layout
-            self._converter = av.AudioResampler("flt", self._layout, SAMPLE_RATE)
+            # By default each one starts idle threads, which last until the garbage collector finds it.
+            self._converter = av.AudioResampler("flt", self._layout, SAMPLE_RATE, threads=1)
         frame.pts = None
         if not self._batch_s:
             yield from self._convert(frame)

@@ -1,14 +1,17 @@
+import gc
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import psutil
 import pytest
 
 import earwitness
 from earwitness.corpus import channels, tones
 from earwitness.stages import REAL_SAMPLE
 from earwitness_core.errors import InputError
+from streamer.decode import read_mono
 from tests.support import ONSET_S, cli, json_lines, write_audio
 
 FORMATS = [
@@ -48,6 +51,18 @@ def test_a_truncated_file_is_judged_as_far_as_it_goes(monitor, real, tmp_path, n
     assert result.verdict == "uncertain"
     assert "truncated" in result.explanation
     assert 9 < result.duration_s < 15
+
+
+def test_decoding_leaves_no_thread_behind(real, tmp_path):
+    path, process = write_audio(tmp_path / "a.wav", real[:16_000], rate=8000), psutil.Process()
+    gc.disable()
+    try:
+        before = process.num_threads()
+        for _ in range(30):
+            read_mono(path)
+        assert process.num_threads() < before + 10
+    finally:
+        gc.enable()
 
 
 def test_a_call_is_judged_leg_by_leg_and_a_programme_once(monitor, real, synthetic):

@@ -49,7 +49,7 @@ def _options(
 def main() -> None:
     # NumPy's and faiss's own thread pools only spin on work this small; the settings give the threads that matter.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000, 50, 100)  # imports make many objects, and none is garbage
+    gc.set_threshold(5_000)  # imports make many objects and no garbage; more would keep finished decoders alive
     try:
         app()
     except EarwitnessError as error:
