@@ -34,7 +34,7 @@ def through_codec(audio: Samples, codec: str, rate: int = SAMPLE_RATE, bit_rate:
         for piece in decoder.decode(packet):
             piece.pts = None
             decoded.write(piece)
-    back = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+    back = av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)
     pieces = [*back.resample(decoded.read()), *back.resample(None)]
     return _fit(np.concatenate([piece.to_ndarray()[0] for piece in pieces]), len(audio))
 
