@@ -14,7 +14,7 @@ from earwitness.service import running_workers
 from earwitness.stages import Stages
 from earwitness.subscribe import read_alerts
 from earwitness_core import subjects
-from earwitness_core.bus import bucket_entries, connect, ensure_layout
+from earwitness_core.bus import TRANSIENT, bucket_entries, connect, ensure_layout
 from earwitness_core.messages import STALLED_NOTE
 from earwitness_core.results import StreamEvent
 from earwitness_core.settings import Settings, TrackSettings
@@ -26,6 +26,7 @@ from tests.faults.rig import rig
 from tests.support import cli, json_lines, until
 from workers.services.checkpoints import Checkpoints
 from workers.services.erase import erase_stream
+from workers.services.inbox import open_inbox
 
 
 @pytest.fixture
@@ -149,3 +150,19 @@ def test_an_unreachable_server_is_one_line_without_credentials(command):
         place = f"127.0.0.1:{unused.getsockname()[1]}"
         done = cli(*command, "--nats", f"nats://user:secret@{place}")
     assert (done.returncode, done.stderr) == (2, f"error: cannot reach NATS at nats://{place}: connection refused\n")
+
+
+async def test_a_pull_that_the_server_drops_is_sent_again_and_a_lost_consumer_is_noticed(nats_url, monkeypatch):
+    async with jetstream(nats_url) as js, open_inbox(js, subjects.CLIPS, subjects.clips(), "reader") as inbox:
+        await js.publish(subjects.clips("a"), b"clip")
+        publish = js._nc.publish
+
+        async def lose_one(*_):
+            monkeypatch.setattr(js._nc, "publish", publish)
+
+        monkeypatch.setattr(js._nc, "publish", lose_one)
+        assert [message.data for message in await inbox.take(1, 0.1)] == [b"clip"]
+        assert await inbox.take(1, 0.1) == []
+        await js.delete_consumer(subjects.CLIPS, "reader")
+        with pytest.raises(TRANSIENT):
+            await inbox.take(1, 0.1)

@@ -96,8 +96,9 @@ async def run_trial(load: Load, settings: Settings) -> Trial:
                         await asyncio.sleep(0.1)
             for part in running.parts:
                 part.check()
-                for event in {entry["event"] for entry in part.logged() if entry.get("level") in ("warning", "error")}:
-                    log.warning(f"{part.name}: {event}")
+                troubles = {entry["event"]: entry for entry in part.logged() if entry.get("level") != "info"}
+                for event, entry in troubles.items():
+                    log.warning(f"{part.name}: {event}", at=entry.get("timestamp"), cause=entry.get("cause"))
             left_behind = await _left_behind(client.jetstream())
     return _report(load, calls, witness, usage, left_behind, settings)
 

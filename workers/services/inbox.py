@@ -25,7 +25,8 @@ log = structlog.get_logger()
 ACK_WAIT_S = 10
 M = TypeVar("M", bound=Message)
 
-_ANSWER_S = 3
+_ANSWER_S, _LEAST_GRACE_S = 3, 0.1
+_MOST_UNANSWERED = 2
 _REPEAT_WARNING_S = 30
 _warned_at: dict[str, float] = {}
 
@@ -38,17 +39,24 @@ class Inbox:
         self._client, self._pull_subject = client, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{durable}"
         self.address, self._reconnects = client.new_inbox(), client.stats["reconnects"]
         self.arrived: list[Msg] = []
-        self._owed = self._waits_left = 0
+        self._pulls = self._owed = self._unanswered = 0
+        self._overdue_at, self._grace_s = 0.0, _LEAST_GRACE_S
         self._failure: Exception | None = None
         self._changed = asyncio.Event()
 
     async def take(self, limit: int, wait_s: float = 0.5) -> list[Msg]:
         """Waits for one message, then adds those that have arrived: a batch never waits to fill."""
+        began = time.monotonic()
         if not self.arrived and not self._owed:
-            self._owed, self._waits_left = limit, math.ceil(wait_s) + _ANSWER_S
-            request = {"batch": limit, "expires": int(wait_s * 1e9)}
-            await self._client.publish(self._pull_subject, json.dumps(request).encode(), self.address)
+            await self._pull(limit, wait_s)
         while not self.arrived and self._owed:
+            if not self._client.is_connected or self._client.stats["reconnects"] != self._reconnects:
+                raise ConnectionReconnectingError
+            # The server may drop a request without a word, if a message comes just as it expires.
+            if time.monotonic() >= self._overdue_at:
+                if self._unanswered >= _MOST_UNANSWERED and time.monotonic() - began > _ANSWER_S:
+                    raise TimeoutError
+                await self._pull(limit, wait_s)
             await self._wait()
         if self._failure:
             raise self._failure
@@ -56,27 +64,31 @@ class Inbox:
         return taken
 
     async def receive(self, message: Msg) -> None:
+        self._unanswered = 0
         if message.reply:
             self.arrived.append(message)
             self._owed = max(0, self._owed - 1)
-        elif message.subject == self.address:
-            self._owed = 0
+        elif message.subject != f"{self.address}.{self._pulls}":  # it was only slow
+            self._grace_s = min(_ANSWER_S, 2 * self._grace_s)
+        else:
+            self._owed, self._grace_s = 0, max(_LEAST_GRACE_S, 0.9 * self._grace_s)
             if (message.headers or {}).get(Header.STATUS) != StatusCode.REQUEST_TIMEOUT:
                 self._failure = APIError(description=f"the consumer is unavailable: {message.headers}")
         self._changed.set()
 
+    async def _pull(self, limit: int, wait_s: float) -> None:
+        self._pulls, self._unanswered, self._owed = self._pulls + 1, self._unanswered + 1, limit
+        self._overdue_at = time.monotonic() + wait_s + self._grace_s
+        request = json.dumps({"batch": limit, "expires": int(wait_s * 1e9)}).encode()
+        await self._client.publish(self._pull_subject, request, f"{self.address}.{self._pulls}")
+
     async def _wait(self) -> None:
-        self._changed.clear()
-        timer = asyncio.get_running_loop().call_later(1, self._changed.set)
-        await self._changed.wait()
-        timer.cancel()
         if self.arrived or not self._owed:
             return
-        if not self._client.is_connected or self._client.stats["reconnects"] != self._reconnects:
-            raise ConnectionReconnectingError
-        self._waits_left -= 1  # counted, not timed, so that a pause of this process is not blamed on the server
-        if self._waits_left <= 0:
-            raise TimeoutError
+        self._changed.clear()
+        timer = asyncio.get_running_loop().call_later(min(1, self._overdue_at - time.monotonic()), self._changed.set)
+        await self._changed.wait()
+        timer.cancel()
 
 
 @asynccontextmanager
@@ -95,7 +107,7 @@ async def inbox_of(js: JetStreamContext, stream: str, durable: str) -> AsyncIter
     """For a pull consumer that exists. Open it afresh after `take` has raised."""
     client = js._nc
     inbox = Inbox(client, stream, durable)
-    subscription = await client.subscribe(inbox.address, cb=inbox.receive)
+    subscription = await client.subscribe(f"{inbox.address}.*", cb=inbox.receive)
     try:
         yield inbox
     finally:
