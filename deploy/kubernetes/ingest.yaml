@@ -1,4 +1,4 @@
-# One replica, since each would read the same feeds and folders. For calls alone, run as many as you like.
+# One replica, since each would read the same feeds, folders and NATS audio. For calls alone, run as many as you like.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: ingest}

@@ -9,12 +9,13 @@ from contextlib import suppress
 
 import aiohttp
 import nats
+import numpy as np
 import pytest
 
 from earwitness_core import subjects
 from earwitness_core.audio import to_pcm16
 from tests.deploy.site import DEPLOY, ROLES, Site, variables
-from tests.support import cli, json_lines, until
+from tests.support import cli, json_lines, until, write_audio
 
 
 def one_server(site):
@@ -47,6 +48,9 @@ def three_servers(site):
 def site(request, tmp_path_factory):
     with Site(tmp_path_factory.mktemp("site")) as site:
         site.settings |= {"EARWITNESS_INGEST_NATS_AUDIO": "true", "EARWITNESS_INGEST_MAX_SPEED": "100"}
+        (incoming := site.folder / "incoming").mkdir()
+        write_audio(incoming / "quiet.wav", np.zeros(16_000))
+        site.settings["EARWITNESS_INGEST_FOLDERS"] = json.dumps([{"path": str(incoming), "settle_s": 0.1}])
         request.param(site)
         site.start("track")
         site.http("track")
@@ -69,7 +73,7 @@ async def test_a_call_becomes_an_alert_that_is_heard_reviewed_and_erased(site, s
             return await (await console.get(path)).json()
 
         async def confirmed():
-            is_over = any(stream["status"] == "ended" for stream in await read("/api/streams"))
+            is_over = [stream["status"] for stream in await read("/api/streams")] == ["ended"] * 2  # and the file
             return is_over and [one for one in await read("/api/incidents") if one["state"] == "confirmed"]
 
         for audio in (to_pcm16(synthetic[:128_000]), b""):

@@ -33,7 +33,7 @@ def half_precision(path: Path) -> bytes:
     used = {name for node in rewriter.nodes for name in node.input}
     tensors = [numpy_helper.from_array(values, name) for name, values in rewriter.constants.items() if name in used]
     graph.CopyFrom(helper.make_graph(rewriter.nodes, graph.name, graph.input, graph.output, tensors))
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def _unpacked(node: NodeProto, constants: dict[str, np.ndarray]) -> np.ndarray:
