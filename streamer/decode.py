@@ -1,7 +1,7 @@
 """Streaming decode of files, standard input and URLs."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
@@ -55,6 +55,8 @@ class Decoder:
         self.is_segmented = self._container.format.name == "hls"
         self.rest_s = 0.0
         """How long to leave a live source unread after catching up with it, since waking for each packet is dear."""
+        self.is_repeat: Callable[[int], bool] | None = None
+        """Given a packet's fingerprint, says whether an earlier connection has played it."""
         self.cut_short: str | None = None
         """Why the audio ended early, once iteration is over."""
         self.damage = DAMAGED_NOTE
@@ -118,7 +120,8 @@ class Decoder:
         tick_s, unrested_s, asked_at = float(self._stream.time_base or 0), 0.0, time.monotonic()
         for packet in self._container.demux(self._stream):
             had_to_wait, packet_s = time.monotonic() - asked_at > _WAITED_S, (packet.duration or 0) * tick_s
-            yield packet, packet_s
+            if not (self.is_repeat and packet.size and self.is_repeat(hash((packet.pts, bytes(packet))))):
+                yield packet, packet_s
             unrested_s += packet_s
             if had_to_wait and 0 < self.rest_s <= unrested_s:  # so that resting can never make it fall behind
                 unrested_s = 0.0

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -30,6 +31,7 @@ _HEALTHY_S = 5
 """After a connection that gave audio for this long, the back-off starts again from its least."""
 _SEGMENT_JITTER_S = 15
 _REST_S = 0.35
+_REMEMBERED_PACKETS = 8192
 
 
 class Feed:
@@ -43,6 +45,7 @@ class Feed:
         self._last_problem, self._has_played = "", False
         self._heard_at: float | None = None
         self._recording_s: float | None = None
+        self._played: deque[int] = deque(maxlen=_REMEMBERED_PACKETS)
         try:
             if not is_microphone(self._url):
                 if not is_url(self._url):
@@ -109,7 +112,10 @@ class Feed:
         if reader.duration_s and (is_over or reader.duration_s == self._recording_s):
             reader.close()
             return "it has become a finished recording"
-        if isinstance(reader, Decoder) and not reader.is_segmented:
+        if isinstance(reader, Decoder) and reader.is_segmented:
+            # A playlist outlives its encoder, and its last segments would pass for live audio at each reopening.
+            reader.is_repeat = partial(self._is_repeat, frozenset(self._played))
+        elif isinstance(reader, Decoder):
             reader.rest_s = _REST_S
         read_s = 0.0
         with closing(reader.pieces()) as pieces:
@@ -127,6 +133,11 @@ class Feed:
         if not reader.cut_short and read_s > 2 * (time.monotonic() - (self._heard_at or 0)):
             self._recording_s = reader.duration_s
         return reader.cut_short or "the feed ended"
+
+    def _is_repeat(self, played_before: frozenset[int], fingerprint: int) -> bool:
+        if fingerprint not in played_before:
+            self._played.append(fingerprint)
+        return fingerprint in played_before
 
     def _on_loop(self, step: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # the loop has closed

@@ -108,8 +108,8 @@ async def _ffmpeg_and_icecast(folder, files, nats_url):
             await asyncio.sleep(1)
 
 
-async def _in_real_time(folder, files, nats_url, real, witness):
-    """Everything else is started first, so that no start-up competes with the playing."""
+async def _in_real_time(folder, files, nats_url, real):
+    """The browser and the microphone are started first, so that no start-up competes with the playing."""
     port, streamer = free_port(), [*COMMAND, "stream", "mic", "--id", "mic", "--nats", nats_url]
     async with AsyncExitStack() as stack:
         start = stack.enter_async_context
@@ -118,8 +118,6 @@ async def _in_real_time(folder, files, nats_url, real, witness):
         listening = await start(peers.program(*streamer, env=pulse, stderr=None))
         packets = await start(peers.whip_publisher(folder, files["wide"], f"{site.url}/whip/whip?room=7"))
         await wait_for(lambda: site.clips["mic"] and site.intake.connections, 180)
-        meanwhile = asyncio.create_task(_ffmpeg_and_icecast(folder, files, nats_url))
-        await wait_for(lambda: meanwhile.done() or all(witness.clips[name] for name in (*RTP, "rtmp", "srt", "udp")))
         (folder / "play").touch()
 
         async def microphone():
@@ -131,7 +129,7 @@ async def _in_real_time(folder, files, nats_url, real, witness):
 
         agent = write_audio(folder / "agent.wav", real)
         call = peers.sipp(folder, port, "siprec", folder / "caller.ulaw", agent, 28.5)
-        went_well, *_ = await asyncio.gather(call, microphone(), site.ended("whip"), meanwhile)
+        went_well, *_ = await asyncio.gather(call, microphone(), site.ended("whip"))
         assert went_well
         files["chromium"] = _as_ogg(await asyncio.wait_for(packets, 60), folder / "chromium.ogg")
 
@@ -152,7 +150,8 @@ async def _run(folder, spoofed_file, spoofed, real):
     with local_nats() as url:
         async with running_site(url) as witness:
             await _stand_ins(folder, files, url, spoofed, real)
-            await _in_real_time(folder, files, url, real, witness)
+            await _ffmpeg_and_icecast(folder, files, url)
+            await _in_real_time(folder, files, url, real)
             for stream_id in IDS.values():
                 await witness.ended(stream_id)
     return SimpleNamespace(files=files, site=witness)
@@ -186,9 +185,8 @@ def test_the_recording_arrives_whole_and_in_place(outcome, source):
     assert np.mean(found) >= (0.6 if source in ("whip", "mic", "siprec") else 1)
 
 
-@pytest.mark.parametrize(
-    "source", [one if one == "twilio" else pytest.param(one, marks=pytest.mark.slow) for one in CODECS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("source", CODECS)
 async def test_the_workers_find_the_incident_that_scan_finds(outcome, source, monitor, nats_url, record_property):
     found = monitor.scan(_sent(outcome, source), 16_000).findings
     fakes = [one for one in found if one.verdict == "fake"]

@@ -11,6 +11,7 @@ from earwitness.benchmark import feed_senders as feeds
 from earwitness.benchmark.deployment import free_port
 from earwitness_core.errors import InputError
 from earwitness_core.messages import STALLED_NOTE
+from streamer import urls
 from streamer.decode import Decoder, display_name
 from tests.sources import peers
 from tests.sources.rig import audio_of, delay_of, gaps_of, likeness, needs, new_id, running_site, wait_for
@@ -96,6 +97,21 @@ async def test_a_feed_follows_a_change_of_rate_and_layout_and_takes_the_chosen_t
     holds(audio_of(site.leg(welsh)), real[100_000:120_000])
     with pytest.raises(InputError, match=r"0 \(eng\), 1 \(cym\)"):
         Decoder(tmp_path / "two.ts", "2")
+
+
+@needs("ffmpeg")
+async def test_a_playlist_whose_encoder_has_died_is_not_played_again(bus, speech, tmp_path, monkeypatch):
+    monkeypatch.setattr(urls, "_PLAYLIST_TIMEOUT_S", 1)
+    frozen, name = ["-hls_time", 2, "-hls_flags", "omit_endlist", tmp_path / "live.m3u8"], new_id()
+    await feeds.ffmpeg("-i", write_audio(tmp_path / "a.wav", speech[:80_000]), "-c", "aac", *frozen)
+    with capture_logs() as logs:
+        async with (
+            feeds.web_server(tmp_path, 0) as web,
+            running_site(bus, feeds=[{"id": name, "url": f"{web}/live.m3u8"}]) as site,
+        ):
+            await wait_for(lambda: sum(line["event"].startswith("feed is down") for line in logs) >= 2)
+    assert [line["event"] for line in logs].count("feed connected") == 1
+    assert 4 <= site.heard_s(name) < 6
 
 
 @pytest.mark.parametrize(
