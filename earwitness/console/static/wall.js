@@ -54,7 +54,7 @@ function updateCard(card, incident) {
   setText(card.querySelector(".name"), incident.stream_id);
   setText(card.querySelector(".label"), incident.label);
   setText(card.querySelector(".age"), `${age(latest.now - incident.opened_at)} ago`);
-  setText(card.querySelector(".what"), `${incident.content ?? ""} ${clock(incident.start_s)} – ${clock(incident.end_s)}`);
+  setText(card.querySelector(".what"), `${incident.content ?? ""} ${clock(incident.start_s)}–${clock(incident.end_s)}`);
   setText(card.querySelector(".score"), incident.score.toFixed(2));
 }
 
