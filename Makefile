@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/earwitness demo
 
 test: lint | test-system
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-slow: .venv/.dev | test-system
 	$(BIN)/pytest -m slow
