@@ -16,8 +16,8 @@ resources:
 
 # Where you pushed the images
 images:
-  - {name: earwitness, newName: earwitness, newTag: 0.1.0}
-  - {name: earwitness-gpu, newName: earwitness-gpu, newTag: 0.1.0}
+  - {name: earwitness, newName: earwitness, newTag: 0.2.0}
+  - {name: earwitness-gpu, newName: earwitness-gpu, newTag: 0.2.0}
 
 patches:
   - path: kubernetes/every-pod.yaml
