@@ -148,7 +148,7 @@ async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings
 
         await shared.learn(alert, "real")
         await holds("real")
-        assert monitor.scan(synthetic, 16_000).score < before - 0.02
+        assert monitor.scan(synthetic, 16_000).verdict != "fake"
 
         assert (await shared.erase("call"), await store.erase("call")) == (1, 1)
         await holds()

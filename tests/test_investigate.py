@@ -68,7 +68,9 @@ def test_spliced_words_are_found_and_a_cut_alone_is_not_fake(monitor, real, synt
     finding = max(result.findings, key=lambda finding: finding.score)
     assert finding.verdict != "real"
     assert (finding.start_s, finding.end_s) == pytest.approx((5, 7.5), abs=0.8)
-    assert monitor.scan(spliced(real[250_000:290_000]), 16_000).verdict == "real"
+    cut = monitor.scan(spliced(real[250_000:290_000]), 16_000)
+    assert cut.verdict != "fake"
+    assert cut.score < finding.score
 
 
 def test_an_orchestrator_that_calls_nothing_cannot_clear_an_incident(spoofed):

@@ -9,6 +9,8 @@ _ROUNDS = 4
 _LEAST_OUTSIDE = 6.0
 _HIGHEST_REAL = 0.0
 _TYPICAL_REAL = -2.5
+_HIGHEST_LEVEL = 1.5
+"""However blatant the run, audio that leans this far synthetic is not cut from it."""
 
 
 def strongest_run(evidence: Floats, weights: Floats) -> tuple[int, int] | None:
@@ -27,5 +29,6 @@ def strongest_run(evidence: Floats, weights: Floats) -> tuple[int, int] | None:
         run, outside = (start, end), weights.copy()
         outside[start:end] = 0
         rest = (evidence @ outside + _TYPICAL_REAL * _LEAST_OUTSIDE) / (outside.sum() + _LEAST_OUTSIDE)
-        level = (np.average(evidence[start:end], weights=weights[start:end]) + min(rest, _HIGHEST_REAL)) / 2
+        inside = np.average(evidence[start:end], weights=weights[start:end])
+        level = min((inside + min(rest, _HIGHEST_REAL)) / 2, _HIGHEST_LEVEL)
     return run

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+import psutil
 from aiohttp import web
 
 from earwitness.benchmark.call_senders import siprec_body
@@ -95,7 +96,8 @@ async def icecast(folder, port, burst_bytes=65_535):
         <logging><accesslog>-</accesslog><errorlog>-</errorlog></logging>
         <security><chroot>0</chroot>{owner}</security></icecast>"""
     )
-    async with program("icecast2", "-c", config):
+    async with program("icecast2", "-c", config) as server:
+        await wait_for(lambda: psutil.Process(server.pid).net_connections("tcp"))
         yield
 
 
