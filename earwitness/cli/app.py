@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -22,6 +23,7 @@ app = typer.Typer(
 for group in (reviewing, sources, running, models, allm):
     app.add_typer(group.commands)
 
+_START_UP_S = 2
 _EXTRAS = {
     **dict.fromkeys(("onnx", "scipy", "sklearn", "soundfile", "matplotlib"), "train"),
     **dict.fromkeys(("torch", "transformers"), "train,allm"),
@@ -49,7 +51,7 @@ def _options(
 def main() -> None:
     # NumPy's and faiss's own thread pools only spin on work this small; the settings give the threads that matter.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(5_000)  # imports make many objects and no garbage; more would keep finished decoders alive
+    _spare_start_up_collections()
     try:
         app()
     except EarwitnessError as error:
@@ -63,6 +65,14 @@ def main() -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     finally:
         gc.freeze()  # spares the collection at exit
+
+
+def _spare_start_up_collections() -> None:
+    """Imports make many objects and no garbage. Later on, finished decoders hold memory until they are collected."""
+    restore = threading.Timer(_START_UP_S, gc.set_threshold, gc.get_threshold())
+    restore.daemon = True
+    restore.start()
+    gc.set_threshold(5_000)
 
 
 def _fail(message: str) -> None:
