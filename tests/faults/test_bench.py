@@ -36,6 +36,7 @@ async def test_the_search_closes_in_on_the_limit(first, limit, monkeypatch):
     assert 0.9 * limit <= (await capacity.find_capacity(attempt, first, cores=2)).streams <= limit
 
 
+@pytest.mark.slow
 def test_screening_alone_is_timed_beside_the_baseline():
     [result] = json_lines(cli("bench", "--screening-only", "--duration", 0.1, "--json").stdout)
     ours, theirs = (result["timings"][name]["times_real_time"] for name in ("screening", "XLS-R 300M"))
