@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from earwitness.processes import tethered
 from earwitness_core.errors import EarwitnessError
 
 _START_S = 180
+_QUIET_PORTS = range(22_000, 32_000, 2)
 
 
 class Part(NamedTuple):
@@ -82,5 +84,7 @@ def deployment(url: str, variables: Mapping[str, str] | None = None) -> Iterator
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Below the range that the system hands out, so that no other socket takes it before it is used."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", secrets.choice(_QUIET_PORTS))) as probe:
+            return int(probe.getsockname()[1])
