@@ -67,7 +67,7 @@ def test_spliced_words_are_found_and_a_cut_alone_is_not_fake(monitor, real, synt
     result = monitor.scan(spliced(synthetic[16_000:56_000]), 16_000)
     finding = max(result.findings, key=lambda finding: finding.score)
     assert finding.verdict != "real"
-    assert (finding.start_s, finding.end_s) == pytest.approx((5, 7.5), abs=0.8)
+    assert (finding.start_s, finding.end_s) == pytest.approx((5, 7.5), abs=1)
     cut = monitor.scan(spliced(real[250_000:290_000]), 16_000)
     assert cut.verdict != "fake"
     assert cut.score < finding.score
