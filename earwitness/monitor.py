@@ -18,10 +18,10 @@ from earwitness_core.errors import InputError
 from earwitness_core.messages import Clip, Score
 from earwitness_core.results import Alert, ScanResult
 from earwitness_core.settings import Settings
-from streamer.clips import read_clips
-from streamer.decode import Decoder, display_name
-from streamer.resample import MAX_CHANNELS, Resampler, check_format
-from streamer.windowing import Windower, new_connection
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import Windower, new_connection
+from streamer.media.decode import Decoder, display_name
+from streamer.media.resample import MAX_CHANNELS, Resampler, check_format
 
 Config = Settings | str | Path | None
 Observer = Callable[[Score, list[Alert]], None]

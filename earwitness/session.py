@@ -7,8 +7,8 @@ from earwitness.stages import Stages
 from earwitness.summary import Summary
 from earwitness_core.messages import Clip, Score
 from earwitness_core.results import Alert
-from workers.evidence import MAX_AGE_S
-from workers.track import LegState, Tracker
+from workers.track.runs import MAX_AGE_S
+from workers.track.stage import LegState, Tracker
 
 _KEPT_CLIPS = 2 * MAX_AGE_S
 

@@ -4,20 +4,20 @@ from functools import cached_property
 from pathlib import Path
 
 from earwitness_core.settings import Settings
-from streamer.decode import read_mono
+from streamer.media.decode import read_mono
 from workers.bank.exemplars import ExemplarBank
-from workers.calibration import BUNDLED_MODEL_DIR
-from workers.experts import Experts
-from workers.investigate import Investigator
-from workers.orchestrator import Orchestrator
-from workers.outside_expert import OutsideExpert
-from workers.planner import Planner
-from workers.router import Router
-from workers.scene import Separator
-from workers.scoring import Scorer
-from workers.screen import Screener
-from workers.tool_calibration import TOOLS_FILE
-from workers.tools import Toolkit
+from workers.investigate.orchestrator import Orchestrator
+from workers.investigate.planner import Planner
+from workers.investigate.stage import Investigator
+from workers.investigate.tools import Toolkit
+from workers.models.calibration import BUNDLED_MODEL_DIR
+from workers.models.experts import Experts
+from workers.models.outside_expert import OutsideExpert
+from workers.models.router import Router
+from workers.models.scene import Separator
+from workers.models.tool_calibration import TOOLS_FILE
+from workers.screen.scorer import Scorer
+from workers.screen.stage import Screener
 
 SAMPLES = Path(__file__).with_name("samples")
 REAL_SAMPLE, SYNTHETIC_SAMPLE = SAMPLES / "real.flac", SAMPLES / "synthetic.flac"
@@ -54,7 +54,7 @@ class Stages:
         settings, folder = self.settings.investigate, self.experts.model_dir
         separator: Separator | None = None
         if settings.separator == "demucs":
-            from workers.demucs_separator import DemucsSeparator
+            from workers.models.demucs_separator import DemucsSeparator
 
             separator = DemucsSeparator(settings)
         return Toolkit(
@@ -65,7 +65,7 @@ class Stages:
     def orchestrator(self) -> Orchestrator:
         if self.settings.investigate.orchestrator == "planner":
             return Planner()
-        from workers.allm import open_orchestrator
+        from workers.investigate.allm import open_orchestrator
 
         return open_orchestrator(self.settings)
 

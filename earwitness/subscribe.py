@@ -14,15 +14,15 @@ from nats.js.errors import NotFoundError
 from pydantic import ValidationError
 
 from earwitness.console.names import SUBSCRIBER_PREFIX
-from earwitness.cursor import Cursor
-from earwitness.moments import parse_moment
-from earwitness_core import subjects
-from earwitness_core.bus import TRANSIENT, connect, ensure_layout
+from earwitness.time_parsing import parse_moment
 from earwitness_core.errors import InputError, describe_invalid
 from earwitness_core.messages import NAME_PATTERN
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import TRANSIENT, connect, ensure_layout
+from earwitness_core.nats.cursor import Cursor
+from earwitness_core.nats.inbox import hand_back, inbox_of
 from earwitness_core.results import Alert
 from earwitness_core.settings import NatsSettings
-from workers.services.inbox import hand_back, inbox_of
 
 log = structlog.get_logger()
 

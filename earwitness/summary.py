@@ -9,11 +9,11 @@ from earwitness_core.messages import Investigation, Score
 from earwitness_core.results import Alert, ContentSpan, Finding, ScanResult
 from earwitness_core.settings import TrackSettings
 from earwitness_core.vocabulary import CONTENTS, Content
-from workers import facts
-from workers.calibration import Calibration
-from workers.evidence import layer_of
-from workers.leg_state import LegState
-from workers.verdict import Heard, Standing, judge
+from workers.investigate.explanation import about_others
+from workers.models.calibration import Calibration
+from workers.track.leg_state import LegState
+from workers.track.runs import layer_of
+from workers.track.verdict import Heard, Standing, judge
 
 _MAX_CONTENT_SPANS = 10_000
 """At this many, neighbours are joined, so that a stream that never ends holds bounded memory."""
@@ -96,7 +96,7 @@ class Summary:
 
 
 def _survey_facts(survey: Investigation) -> list[str]:
-    return [*(facts.about_others(survey.findings, None) if len(survey.findings) > 1 else []), *survey.notes]
+    return [*(about_others(survey.findings, None) if len(survey.findings) > 1 else []), *survey.notes]
 
 
 def _findings(incidents: list[Alert], heard: list[Heard]) -> list[Finding]:

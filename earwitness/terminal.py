@@ -11,8 +11,8 @@ from rich.text import Text
 from earwitness_core.audio import CLIP_SAMPLES
 from earwitness_core.messages import Score
 from earwitness_core.results import Alert, ScanResult
-from workers.calibration import probability
-from workers.evidence import layer_of
+from workers.models.calibration import probability
+from workers.track.runs import layer_of
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)

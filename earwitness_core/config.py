@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from earwitness_core.errors import SettingsError, describe_invalid
 from earwitness_core.settings import Section, Settings
 
-PROFILES = Path(__file__).with_name("profiles")
+PROFILES = Path(__file__).parents[1] / "configs"
 _PREFIX = "EARWITNESS_"
 _CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
 _MAX_FILE_BYTES, _MAX_DEPTH, _MAX_VALUES = 256 * 1024, 6, 20_000

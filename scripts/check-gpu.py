@@ -20,12 +20,12 @@ from earwitness_core.config import load_settings
 from earwitness_core.errors import EarwitnessError, InputError
 from earwitness_core.messages import Clip
 from earwitness_core.settings import Settings
-from streamer.clips import read_clips
-from streamer.decode import Decoder
-from streamer.windowing import new_connection
-from workers import gate
-from workers.experts import NETWORK_FILE, OUTPUTS
-from workers.gpu import cuda
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import Decoder
+from workers.models import gate
+from workers.models.experts import NETWORK_FILE, OUTPUTS
+from workers.models.gpu import cuda
 
 # In the speech expert's logits. int8's rounding alone moves a clip by about 0.05, either way.
 _MOST_DIFFERENCE, _MOST_LEAN = 0.5, 0.04
@@ -65,7 +65,7 @@ def _stages(settings: Settings, device: str) -> Stages:
 def _gpu_stages(settings: Settings, rehearse: bool) -> Stages:
     stages = _stages(settings, "cpu" if rehearse else "cuda")
     if rehearse:
-        from workers.gpu.batches import FixedBatches
+        from workers.models.gpu.batches import FixedBatches
 
         path, screen = stages.experts.model_dir / NETWORK_FILE, settings.screen
         stages.experts.network.forward = FixedBatches(path, OUTPUTS, screen.batch_size, screen.threads, "cpu")

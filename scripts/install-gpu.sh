@@ -11,4 +11,4 @@ version=$(sed -n 's/^onnxruntime==//p' "$constraints")
 # Both builds write the same files, so removing one breaks the other, which then goes in again.
 "$python" -m pip uninstall --quiet --yes onnxruntime
 "$python" -m pip install --quiet --force-reinstall --no-deps "onnxruntime-gpu==$version"
-"$python" -c 'from workers.gpu.builds import require_gpu_build; print(require_gpu_build(), "is the only build installed")'
+"$python" -c 'from workers.models.gpu.builds import require_gpu_build; print(require_gpu_build(), "is the only build installed")'

@@ -9,14 +9,15 @@ import structlog
 from aiohttp import web
 from nats.aio.client import Client
 
-from earwitness_core import subjects
-from earwitness_core.bus import TRANSIENT, describe, ensure_layout
 from earwitness_core.errors import SettingsError
 from earwitness_core.messages import NAME_PATTERN
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import TRANSIENT, describe, ensure_layout
 from earwitness_core.settings import Settings
-from streamer.access import Access
-from streamer.endpoints import ACCESS, INTAKE, admit, refused
 from streamer.intake import Intake
+from streamer.media.urls import is_loopback
+from streamer.net.access import Access
+from streamer.net.endpoints import ACCESS, INTAKE, admit, refused
 from streamer.pauses import following_pauses
 from streamer.publish import open_bucket
 from streamer.sources import audiohook, twilio
@@ -28,7 +29,6 @@ from streamer.sources.nats_audio import running_nats_audio
 from streamer.sources.rtp import running_rtp
 from streamer.sources.siprec import running_siprec
 from streamer.sources.whip import Whip
-from streamer.urls import is_loopback
 
 log = structlog.get_logger()
 

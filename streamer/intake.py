@@ -13,11 +13,11 @@ from nats.js import JetStreamContext
 from earwitness_core.errors import EarwitnessError
 from earwitness_core.messages import STALLED_NOTE, Leg
 from earwitness_core.settings import Settings
-from streamer.clip_writer import ClipWriter
+from streamer.clipping.clip_writer import ClipWriter
+from streamer.clipping.leg_clock import STALL_S, Timeline
+from streamer.clipping.windowing import Windower, new_connection, stream_name
 from streamer.outbox import Outbox
 from streamer.pauses import PauseGate, Pauses
-from streamer.timeline import STALL_S, Timeline
-from streamer.windowing import Windower, new_connection, stream_name
 
 log = structlog.get_logger()
 

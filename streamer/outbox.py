@@ -8,8 +8,8 @@ from nats.js import JetStreamContext
 
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
+from streamer.clipping.windowing import as_gap
 from streamer.publish import publish_clip
-from streamer.windowing import as_gap
 
 log = structlog.get_logger()
 

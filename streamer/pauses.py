@@ -14,14 +14,14 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.kv import KeyValue
 
-from earwitness_core import subjects
 from earwitness_core.audio import CLIP_SAMPLES, seconds
-from earwitness_core.bus import TRANSIENT, bucket_entries, describe
 from earwitness_core.messages import NAME_PATTERN, Clip
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import TRANSIENT, bucket_entries, describe
 from earwitness_core.settings import NatsSettings
-from streamer.pacing import REST_S
+from streamer.clipping.windowing import as_gap
+from streamer.net.pacing import REST_S
 from streamer.publish import open_bucket
-from streamer.windowing import as_gap
 
 log = structlog.get_logger()
 

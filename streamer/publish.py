@@ -9,11 +9,11 @@ from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
-from earwitness_core import queues
 from earwitness_core.audio import seconds
-from earwitness_core.bus import TRANSIENT, describe
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
+from earwitness_core.nats import queues
+from earwitness_core.nats.bus import TRANSIENT, describe
 from earwitness_core.settings import NatsSettings
 
 log = structlog.get_logger()

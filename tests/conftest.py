@@ -6,9 +6,9 @@ import pytest
 from hypothesis import settings
 
 from earwitness import Monitor
-from earwitness.local_nats import local_nats
+from earwitness.runtime.local_nats import local_nats
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE
-from streamer.decode import read_mono
+from streamer.media.decode import read_mono
 from tests.support import ONSET_S, write_audio
 
 # Keeps the tests, and the commands that they start, away from the user's own bank and store.

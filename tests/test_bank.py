@@ -10,18 +10,18 @@ import pytest
 from earwitness import Monitor
 from earwitness.adaptation import proposal
 from earwitness.cli.adapt import Target, adapt, undo
-from earwitness.corpus.manifest import read_labelled
 from earwitness.stages import Stages
+from earwitness.training.corpus.manifest import read_labelled
 from earwitness_core.audio import to_pcm16
-from earwitness_core.bus import connect
 from earwitness_core.errors import InputError, ModelError
-from earwitness_core.evidence import EvidenceStore
+from earwitness_core.nats.bus import connect
+from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.settings import BankSettings, NatsSettings, Settings
 from tests.support import cli, json_lines, until, write_audio, write_list
 from workers.bank.entries import Encoding, Entry
 from workers.bank.folder import BankFolder, bundled_folder
-from workers.calibration import BUNDLED_MODEL_DIR
-from workers.services.bank import SharedBank, follow_bank
+from workers.bank.shared import SharedBank, follow_bank
+from workers.models.calibration import BUNDLED_MODEL_DIR
 
 
 @pytest.fixture

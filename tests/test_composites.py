@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from earwitness.corpus.composer import CONDITIONS, Composer
-from earwitness.corpus.manifest import read_labelled
 from earwitness.evaluation import events, metrics
+from earwitness.training.corpus.composer import CONDITIONS, Composer
+from earwitness.training.corpus.manifest import read_labelled
 from earwitness_core.audio import rms
 from earwitness_core.errors import InputError
 from tests.support import cli, json_lines, write_list
-from workers.components import Component
+from workers.investigate.components import Component
 
 
 @pytest.fixture(scope="module")

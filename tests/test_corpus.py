@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from earwitness.corpus import channels
-from earwitness.corpus.manifest import Recording, read_labelled
-from earwitness.corpus.sources import read_sources
+from earwitness.training.corpus import channels
+from earwitness.training.corpus.manifest import Recording, read_labelled
+from earwitness.training.corpus.sources import read_sources
 from earwitness.training.examples import Augmentation, Renderer, sampling_weights
 from earwitness_core.audio import rms
 from tests.support import cli, write_audio

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from earwitness.corpus.manifest import read_labelled
 from earwitness.evaluation import metrics
+from earwitness.training.corpus.manifest import read_labelled
 from earwitness_core.errors import InputError
 from tests.support import cli, json_lines, write_audio
 

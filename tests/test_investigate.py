@@ -12,13 +12,13 @@ from earwitness_core.audio import rms
 from earwitness_core.errors import ModelError, OrchestratorError
 from earwitness_core.settings import Settings
 from tests.support import ONSET_S, music
-from workers.components import Component
-from workers.locate import strongest_run
-from workers.orchestrator import Direction
-from workers.planner import Planner, is_overlapped
-from workers.scene import Scene
-from workers.segmentation import find_components
-from workers.spectrogram import analyse, synthesise
+from workers.investigate.components import Component
+from workers.investigate.orchestrator import Direction
+from workers.investigate.planner import Planner, is_overlapped
+from workers.investigate.segmentation import find_components
+from workers.investigate.spans import strongest_run
+from workers.models.scene import Scene
+from workers.models.spectrogram import analyse, synthesise
 
 
 def over_music(voice, snr_db=8):

@@ -10,23 +10,24 @@ from contextlib import asynccontextmanager
 import nats
 import pytest
 
-from earwitness.service import running_workers
+from earwitness.runtime.service import running_workers
 from earwitness.stages import Stages
 from earwitness.subscribe import read_alerts
-from earwitness_core import subjects
-from earwitness_core.bus import TRANSIENT, bucket_entries, connect, ensure_layout
 from earwitness_core.messages import STALLED_NOTE
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import TRANSIENT, bucket_entries, connect, ensure_layout
+from earwitness_core.nats.inbox import open_inbox
 from earwitness_core.results import StreamEvent
 from earwitness_core.settings import Settings, TrackSettings
-from streamer.clips import read_clips
-from streamer.decode import Decoder
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import Windower, new_connection
+from streamer.media.decode import Decoder
+from streamer.media.gaps import Gap
 from streamer.publish import publish_clips
-from streamer.windowing import Gap, Windower, new_connection
 from tests.faults.rig import rig
 from tests.support import cli, json_lines, until
-from workers.services.checkpoints import Checkpoints
-from workers.services.erase import erase_stream
-from workers.services.inbox import open_inbox
+from workers.erase import erase_stream
+from workers.track.checkpoints import Checkpoints
 
 
 @pytest.fixture

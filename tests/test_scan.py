@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 import earwitness
-from earwitness.corpus import channels, tones
 from earwitness.stages import REAL_SAMPLE
+from earwitness.training.corpus import channels, tones
 from earwitness_core.errors import InputError
-from streamer.decode import read_mono
+from streamer.media.decode import read_mono
 from tests.support import ONSET_S, cli, json_lines, write_audio
 
 FORMATS = [

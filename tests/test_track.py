@@ -10,9 +10,9 @@ from earwitness_core.messages import Escalation, Investigation, Reading, Score
 from earwitness_core.results import AudioRef
 from earwitness_core.settings import TrackSettings
 from earwitness_core.vocabulary import CONTENTS
-from streamer.windowing import new_connection
-from workers.calibration import Calibration, ExpertCalibration, Tail
-from workers.track import LegState, Tracker
+from streamer.clipping.windowing import new_connection
+from workers.models.calibration import Calibration, ExpertCalibration, Tail
+from workers.track.stage import LegState, Tracker
 
 LEG = new_connection("test")
 CALIBRATION = Calibration(

@@ -17,10 +17,10 @@ from earwitness.training.whisper_probe import WhisperProbe
 from earwitness_core.config import load_settings
 from earwitness_core.settings import ScreenSettings, Settings
 from tests.support import write_audio, write_list
-from workers.calibration import network_name
-from workers.components import Component
-from workers.experts import Network
-from workers.outside_expert import OutsideExpert
+from workers.investigate.components import Component
+from workers.models.calibration import network_name
+from workers.models.experts import Network
+from workers.models.outside_expert import OutsideExpert
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from earwitness_core.audio import from_pcm16
 from earwitness_core.errors import InputError, MessageError
 from earwitness_core.messages import Clip
-from streamer.windowing import Windower, new_connection
+from streamer.clipping.windowing import Windower, new_connection
 
 LEG = new_connection("test")
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from earwitness import terminal
-from earwitness.corpus.manifest import Recording
 from earwitness.parallel import ordered_map, usable_cores
+from earwitness.training.corpus.manifest import Recording
 from earwitness_core.audio import CLIP_SAMPLES, Samples, from_pcm16, to_pcm16
 from earwitness_core.errors import InputError
 from earwitness_core.messages import digest
 from earwitness_core.results import ScanFailure
-from streamer.decode import Decoder, display_name
+from streamer.media.decode import Decoder, display_name
 from workers.bank.entries import Entry
 from workers.bank.exemplars import ExemplarBank, Hearing
 

@@ -13,7 +13,7 @@ from earwitness_core.vocabulary import Content
 from workers.bank.entries import Entry, Weights
 from workers.bank.exemplars import DEFAULT_WEIGHTS, ExemplarBank, Floats, Hearing
 from workers.bank.index import ExemplarIndex
-from workers.calibration import saturation
+from workers.models.calibration import saturation
 
 T = TypeVar("T")
 

@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 from typing import Protocol
 from uuid import uuid4
 
-from earwitness_core.bus import connect
 from earwitness_core.messages import digest
+from earwitness_core.nats.bus import connect
 from earwitness_core.settings import Settings
 from earwitness_core.vocabulary import Content
 from workers.bank.entries import Adaptation, Entry, History, Weights
 from workers.bank.folder import BankFolder, site_folder
-from workers.services.bank import SharedBank
+from workers.bank.shared import SharedBank
 
 
 class Store(Protocol):

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import typer
 
-from earwitness import baseline
+from earwitness.benchmark import baseline
 from earwitness.cli.options import Config, Nats, settings_from
 from earwitness.cli.worker import worker
 from earwitness.stages import Stages
 from earwitness_core.audio import CLIP_SAMPLES, from_pcm16
 from earwitness_core.messages import Clip, Score
-from workers.scoring import Scorer
-from workers.screen import Screener
+from workers.screen.scorer import Scorer
+from workers.screen.stage import Screener
 
 _CLIPS_PER_WINDOW = baseline.WINDOW_SAMPLES // CLIP_SAMPLES
 

@@ -18,8 +18,8 @@ from aiosipua import SipMessage, parse_sdp
 from av.audio.codeccontext import AudioCodecContext
 from nats.aio.client import Client
 
-from earwitness_core import subjects
 from earwitness_core.audio import SAMPLE_RATE, Samples
+from earwitness_core.nats import subjects
 
 FRAME_S = 0.02
 HOST = "127.0.0.1"

@@ -16,8 +16,8 @@ import numpy as np
 
 from earwitness_core.audio import SAMPLE_RATE, Samples, to_pcm16
 from earwitness_core.errors import InputError
-from streamer.decode import read_mono
-from streamer.files import audio_files
+from streamer.media.decode import read_mono
+from streamer.media.files import audio_files
 
 SYNTHETIC_ONE_IN = 20
 

@@ -25,16 +25,16 @@ from nats.aio.client import Client
 from playwright.async_api import Page, async_playwright
 
 from earwitness import Monitor
-from earwitness.local_nats import local_nats
+from earwitness.runtime.local_nats import local_nats
 from earwitness.stages import SYNTHETIC_SAMPLE
-from earwitness_core import subjects
 from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE
-from earwitness_core.bus import connect, ensure_layout
 from earwitness_core.messages import Reading, Score, digest
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import connect, ensure_layout
 from earwitness_core.results import Alert
 from earwitness_core.settings import NatsSettings
-from streamer.decode import read_mono
-from streamer.windowing import new_connection
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import read_mono
 
 _HISTORY_PAGES = (
     "/history",

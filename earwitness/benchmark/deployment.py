@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from earwitness.processes import tethered
+from earwitness.runtime.processes import tethered
 from earwitness_core.errors import EarwitnessError
 
 _START_S = 180

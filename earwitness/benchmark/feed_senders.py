@@ -11,7 +11,7 @@ from subprocess import DEVNULL, PIPE
 from aiohttp import web
 
 from earwitness.benchmark.call_senders import HOST, paced, rtp_packets
-from earwitness.listening import listening
+from earwitness.runtime.listening import listening
 from earwitness_core.errors import InputError
 
 _CONNECT_ATTEMPTS = 60

@@ -22,13 +22,13 @@ from nats.aio.msg import Msg
 from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark import feed_senders as feeds
 from earwitness.benchmark.deployment import Deployment, deployment, free_port
-from earwitness.local_nats import local_nats
+from earwitness.runtime.local_nats import local_nats
 from earwitness.stages import REAL_SAMPLE
-from earwitness_core import subjects
 from earwitness_core.audio import SAMPLE_RATE, as_wav, seconds
-from earwitness_core.bus import connect
 from earwitness_core.messages import Clip
-from streamer.decode import read_mono
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import connect
+from streamer.media.decode import read_mono
 
 _WARM_UP_S = 10
 _HOST = calls.HOST

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from earwitness.corpus.composer import Composer
-from earwitness.corpus.selection import Selection
 from earwitness.evaluation.composites import MIXED
 from earwitness.stages import Stages
+from earwitness.training.corpus.composer import Composer
+from earwitness.training.corpus.selection import Selection
 from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.messages import Escalation
 from earwitness_core.settings import Settings
-from streamer.windowing import Windower, new_connection
+from streamer.clipping.windowing import Windower, new_connection
 
 _SAMPLES, _RUNS = 10 * SAMPLE_RATE, 60
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import BaseModel
 
-from earwitness import baseline
+from earwitness.benchmark import baseline
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
 from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples
 from earwitness_core.messages import Clip
 from earwitness_core.settings import Settings
-from streamer.decode import read_mono
-from streamer.windowing import Windower, new_connection
+from streamer.clipping.windowing import Windower, new_connection
+from streamer.media.decode import read_mono
 
 SCREENING, BASELINE = "screening", "XLS-R 300M"
 _ROUNDS = 3

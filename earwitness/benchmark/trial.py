@@ -17,10 +17,10 @@ from earwitness.benchmark.callers import Call, Speech, place_calls, plan_calls
 from earwitness.benchmark.deployment import Deployment, deployment, free_port
 from earwitness.benchmark.usage import Usage
 from earwitness.benchmark.witness import Witness
-from earwitness.local_nats import local_nats
 from earwitness.parallel import usable_cores
-from earwitness_core import subjects
-from earwitness_core.bus import connect
+from earwitness.runtime.local_nats import local_nats
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import connect
 from earwitness_core.settings import Settings
 
 log = structlog.get_logger()

@@ -8,9 +8,9 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from earwitness.benchmark.callers import Call
-from earwitness_core import subjects
 from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.messages import Escalation, Investigation, Score
+from earwitness_core.nats import subjects
 from earwitness_core.results import Alert, StreamEvent
 
 

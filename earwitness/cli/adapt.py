@@ -12,8 +12,8 @@ from earwitness import terminal
 from earwitness.adaptation import stores
 from earwitness.adaptation.examples import Example, read_examples
 from earwitness.adaptation.proposal import LEAST_GROUPS, Proposal, propose
-from earwitness.corpus.manifest import Recording
 from earwitness.stages import Stages
+from earwitness.training.corpus.manifest import Recording
 from earwitness_core.errors import InputError
 from earwitness_core.results import ScanFailure
 from earwitness_core.settings import Settings

@@ -14,8 +14,8 @@ from earwitness import terminal
 from earwitness.benchmark.capacity import Capacity, find_capacity
 from earwitness.benchmark.screening import BASELINE, SCREENING, Timing, time_screening
 from earwitness.benchmark.trial import Load, Trial, run_trial
-from earwitness.local_nats import INSTALL_HINT, find_nats_server
 from earwitness.parallel import usable_cores
+from earwitness.runtime.local_nats import INSTALL_HINT, find_nats_server
 from earwitness_core.settings import Settings
 
 log = structlog.get_logger()

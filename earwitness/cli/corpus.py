@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from earwitness import terminal
-from earwitness.corpus.build import build_corpus
-from earwitness.corpus.fingerprints import FingerprintIndex
-from earwitness.corpus.manifest import read_labelled
-from earwitness.corpus.sources import BUNDLED_SOURCES, read_sources
-from streamer.decode import read_mono
+from earwitness.training.corpus.build import build_corpus
+from earwitness.training.corpus.fingerprints import FingerprintIndex
+from earwitness.training.corpus.manifest import read_labelled
+from earwitness.training.corpus.sources import BUNDLED_SOURCES, read_sources
+from streamer.media.decode import read_mono
 
 
 def build(out: Path, clones: Path | None, source_list: Path | None, held_out: Path | None) -> int:

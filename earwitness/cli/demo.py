@@ -8,18 +8,18 @@ from nats.js import JetStreamContext
 
 from earwitness import terminal
 from earwitness.console.server import running_console
-from earwitness.local_nats import local_nats
-from earwitness.service import on_termination, running_workers
+from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.service import on_termination, running_workers
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
 from earwitness.subscribe import read_alerts
 from earwitness_core.audio import SAMPLE_RATE, Samples, as_wav, seconds
-from earwitness_core.bus import connect
+from earwitness_core.nats.bus import connect
 from earwitness_core.settings import ConsoleSettings, Settings
-from streamer.clips import read_clips
-from streamer.decode import Decoder, read_mono
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import Decoder, read_mono
 from streamer.publish import publish_clips
-from streamer.windowing import new_connection
-from workers.services.checkpoints import Checkpoints
+from workers.track.checkpoints import Checkpoints
 
 _REAL_OPENING_S = 10
 

@@ -19,7 +19,7 @@ from rich.text import Text
 from earwitness import terminal
 from earwitness_core.errors import BusError, EarwitnessError, InputError, ModelError
 from earwitness_core.settings import Settings
-from workers.gpu.builds import GPU_BUILD, installed_build
+from workers.models.gpu.builds import GPU_BUILD, installed_build
 
 if TYPE_CHECKING:
     from earwitness.stages import Stages
@@ -92,7 +92,7 @@ class _Doctor:
             if build.startswith(GPU_BUILD):
                 raise _NoteError("the GPU build is installed, but screening is on the CPU; use --config gpu")
             return "not used for screening"
-        from workers.gpu.cuda import prepare_cuda
+        from workers.models.gpu.cuda import prepare_cuda
 
         return prepare_cuda()
 
@@ -112,7 +112,7 @@ class _Doctor:
         """A scan need not separate anything, so this does."""
         kit = self._stages.toolkit
         from earwitness.stages import SYNTHETIC_SAMPLE
-        from streamer.decode import read_mono
+        from streamer.media.decode import read_mono
 
         tools = kit.open(read_mono(SYNTHETIC_SAMPLE))
         voices = [component for component in tools.components() if component.is_voice]
@@ -128,7 +128,7 @@ class _Doctor:
         return f"{len(bank.bundled_entries)} bundled exemplars, and {len(bank.site_entries)} in {bank.folder.path}"
 
     def ffmpeg(self) -> str:
-        from streamer.srt import PYAV_HAS_SRT
+        from streamer.media.srt import PYAV_HAS_SRT
 
         if PYAV_HAS_SRT:
             return "not needed: PyAV reads SRT"
@@ -159,8 +159,8 @@ def _portaudio() -> str:
 
 
 async def _nats(url: str | None) -> str:
-    from earwitness.local_nats import local_nats
-    from earwitness_core.bus import connect, without_credentials
+    from earwitness.runtime.local_nats import local_nats
+    from earwitness_core.nats.bus import connect, without_credentials
 
     with nullcontext(url) if url else local_nats() as address:
         async with connect(address) as client:

@@ -5,7 +5,7 @@ import json
 from earwitness import terminal
 from earwitness.console.desk import Stores
 from earwitness.console.erase import erase
-from earwitness_core.bus import connect
+from earwitness_core.nats.bus import connect
 from earwitness_core.settings import Settings
 
 

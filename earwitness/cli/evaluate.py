@@ -6,16 +6,16 @@ from rich import box
 from rich.table import Table
 
 from earwitness import terminal
-from earwitness.corpus.manifest import Recording
-from earwitness.corpus.selection import Selection
 from earwitness.evaluation.report import DomainReport, Estimate, Report, build_report
 from earwitness.evaluation.trials import Trial, TrialRunner
 from earwitness.monitor import Monitor
 from earwitness.parallel import ordered_map, usable_cores
+from earwitness.training.corpus.manifest import Recording
+from earwitness.training.corpus.selection import Selection
 from earwitness_core.errors import InputError
 from earwitness_core.results import ScanFailure
 from earwitness_core.settings import Settings
-from streamer.decode import display_name
+from streamer.media.decode import display_name
 
 _WORST_GROUPS = 12
 

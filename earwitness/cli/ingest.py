@@ -6,13 +6,13 @@ import signal
 import structlog
 from aiohttp import web
 
-from earwitness.listening import listening, split_address
-from earwitness_core.bus import DEFAULT_URL, connect, without_credentials
+from earwitness.runtime.listening import listening, split_address
 from earwitness_core.errors import SettingsError
+from earwitness_core.nats.bus import DEFAULT_URL, connect, without_credentials
 from earwitness_core.settings import Settings
-from streamer.access import Access
 from streamer.ingest import running_ingest
-from streamer.urls import is_loopback
+from streamer.media.urls import is_loopback
+from streamer.net.access import Access
 
 log = structlog.get_logger()
 

@@ -26,7 +26,7 @@ Orchestrator = Annotated[
 def settings_from(config: str | None, orchestrator: Orchestration | None = None) -> "Settings":
     from earwitness_core.config import load_settings
     from earwitness_core.logs import configure_logs
-    from earwitness_core.nats_access import use_nats_access
+    from earwitness_core.nats.access import use_nats_access
     from earwitness_core.settings import LogSettings
 
     configure_logs(LogSettings())

@@ -17,8 +17,8 @@ from earwitness_core.errors import InputError
 from earwitness_core.messages import Score
 from earwitness_core.results import Alert, ScanFailure, ScanResult
 from earwitness_core.settings import Settings
-from streamer.decode import STDIN, Decoder, display_name, is_url
-from streamer.files import audio_files
+from streamer.media.decode import STDIN, Decoder, display_name, is_url
+from streamer.media.files import audio_files
 
 Outcome = ScanResult | ScanFailure
 

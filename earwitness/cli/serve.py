@@ -6,12 +6,12 @@ from contextlib import nullcontext
 import structlog
 
 from earwitness.console.server import parse_address, running_console
-from earwitness.local_nats import default_store, local_nats
-from earwitness.service import on_termination, running_workers
+from earwitness.runtime.local_nats import default_store, local_nats
+from earwitness.runtime.service import on_termination, running_workers
 from earwitness.stages import Stages
-from earwitness_core.bus import DEFAULT_URL, connect, without_credentials
+from earwitness_core.nats.bus import DEFAULT_URL, connect, without_credentials
+from earwitness_core.nats.presence import ROLES
 from earwitness_core.settings import Settings
-from workers.services.presence import ROLES
 
 log = structlog.get_logger()
 

@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 
 from earwitness import terminal
 from earwitness_core.audio import CLIP_SAMPLES, seconds
-from earwitness_core.bus import connect, ensure_layout
 from earwitness_core.errors import InputError
 from earwitness_core.messages import Clip
+from earwitness_core.nats.bus import connect, ensure_layout
 from earwitness_core.settings import Settings
-from streamer.clips import open_source, read_clips
-from streamer.decode import display_name
+from streamer.clipping.clips import open_source, read_clips
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import display_name
 from streamer.pauses import PauseGate, following_pauses
 from streamer.publish import publish_clips
-from streamer.windowing import new_connection
 
 
 async def stream(

@@ -8,12 +8,12 @@ from rich.table import Table
 
 from earwitness import terminal
 from earwitness.adaptation.examples import read_examples
-from earwitness.corpus.composer import Composer, Condition
-from earwitness.corpus.manifest import Recording
 from earwitness.evaluation.adaptation import measure_adaptation
 from earwitness.evaluation.composites import MIXED, SYSTEMS, CompositeReport, build_report, examine
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.stages import Stages
+from earwitness.training.corpus.composer import Composer, Condition
+from earwitness.training.corpus.manifest import Recording
 from earwitness_core.errors import InputError
 from earwitness_core.results import ScanFailure
 from earwitness_core.settings import Settings

@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack
 
 import structlog
 
-from earwitness.service import DRAIN_S, on_termination, running_workers
+from earwitness.runtime.service import DRAIN_S, on_termination, running_workers
 from earwitness.stages import Stages
-from earwitness_core.bus import connect
-from workers.services.presence import Role
+from earwitness_core.nats.bus import connect
+from earwitness_core.nats.presence import Role
 
 log = structlog.get_logger()
 
@@ -23,8 +23,8 @@ async def worker(role: Role, url: str | None, http: str | None, stages: Stages) 
     async with connect(url) as client, AsyncExitStack() as stack:
         probes, where = None, {}
         if http:
-            from earwitness.listening import listening, split_address
-            from earwitness.probes import Probes
+            from earwitness.runtime.listening import listening, split_address
+            from earwitness.runtime.probes import Probes
 
             probes = Probes(client, stop, stuck_after_s=2 * stages.settings.track.investigation_deadline_s)
             where["http"] = await stack.enter_async_context(listening(probes.application(), *split_address(http)))

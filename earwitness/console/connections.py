@@ -6,8 +6,8 @@ from typing import Any
 from nats.js import JetStreamContext
 
 from earwitness_core.audio import seconds
-from workers.services.checkpoints import Checkpoints
-from workers.track import LegState
+from workers.track.checkpoints import Checkpoints
+from workers.track.stage import LegState
 
 
 async def list_connections(js: JetStreamContext) -> list[dict[str, Any]]:

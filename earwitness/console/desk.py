@@ -17,15 +17,15 @@ from earwitness.console.records import Records
 from earwitness.console.reviews import Review, ReviewRequest, open_reviews
 from earwitness.console.vitals import Vitals
 from earwitness.console.wall import Wall
-from earwitness_core.bus import ensure_layout
 from earwitness_core.errors import InputError, ModelError
-from earwitness_core.evidence import EvidenceStore
+from earwitness_core.nats.bus import ensure_layout
+from earwitness_core.nats.evidence_store import EvidenceStore
+from earwitness_core.nats.presence import Presence
 from earwitness_core.results import Alert
 from earwitness_core.settings import Settings
 from workers.bank.entries import Entry
-from workers.calibration import load_calibration
-from workers.services.bank import SharedBank
-from workers.services.presence import Presence
+from workers.bank.shared import SharedBank
+from workers.models.calibration import load_calibration
 
 log = structlog.get_logger()
 

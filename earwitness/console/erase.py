@@ -7,8 +7,8 @@ from earwitness.console.desk import Stores
 from earwitness.console.mutes import MuteRule
 from earwitness.console.records import purge_subject
 from earwitness.console.reviews import keys_of_stream
-from earwitness_core import subjects
-from workers.services.erase import erase_stream
+from earwitness_core.nats import subjects
+from workers.erase import erase_stream
 
 
 async def erase(client: Client, stores: Stores, stream_id: str) -> dict[str, int]:

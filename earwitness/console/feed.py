@@ -16,15 +16,15 @@ from earwitness.console.desk import Desk, Stores
 from earwitness.console.mutes import MuteRule
 from earwitness.console.reviews import Review, alert_retention_s
 from earwitness.console.webhook import Webhook
-from earwitness.cursor import Cursor
-from earwitness_core import subjects
-from earwitness_core.bus import TRANSIENT, describe
 from earwitness_core.errors import describe_invalid
 from earwitness_core.messages import Score
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import TRANSIENT, describe
+from earwitness_core.nats.cursor import Cursor
+from earwitness_core.nats.inbox import keep_running
+from earwitness_core.nats.presence import live_workers
 from earwitness_core.results import Alert, StreamEvent
-from workers.services.checkpoints import Checkpoints
-from workers.services.inbox import keep_running
-from workers.services.presence import live_workers
+from workers.track.checkpoints import Checkpoints
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from earwitness.moments import parse_moment
+from earwitness.time_parsing import parse_moment
 from earwitness_core.vocabulary import Content, Decision, State
 
 Moment = Annotated[datetime, BeforeValidator(parse_moment)]

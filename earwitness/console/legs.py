@@ -7,9 +7,9 @@ from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, seconds
 from earwitness_core.messages import STALLED_NOTE, Leg, Score
 from earwitness_core.results import StreamEvent
 from earwitness_core.vocabulary import Content
-from workers.calibration import Calibration
-from workers.evidence import SHORTEST_STRETCH_S
-from workers.services.events import ABANDONED_NOTE
+from workers.models.calibration import Calibration
+from workers.track.events import ABANDONED_NOTE
+from workers.track.runs import SHORTEST_STRETCH_S
 
 Status = Literal["stalled", "skipping", "dead_air", "lagging", "live", "ended"]
 """Worst first."""

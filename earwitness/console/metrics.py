@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from earwitness.console.desk import Desk
 from earwitness.console.wall import STATUSES
-from earwitness.metrics import queue_families, worker_families
-from earwitness_core.bus import TRANSIENT
+from earwitness.runtime.metrics import queue_families, worker_families
+from earwitness_core.nats.bus import TRANSIENT
 
 
 async def families(desk: Desk) -> list[Metric]:

@@ -7,8 +7,8 @@ from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 from pydantic import BaseModel
 
-from earwitness_core import subjects
-from earwitness_core.bus import bucket_entries
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import bucket_entries
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -7,8 +7,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from earwitness.console import names
 from earwitness.console.records import Records
-from earwitness_core import subjects
 from earwitness_core.messages import digest
+from earwitness_core.nats import subjects
 from earwitness_core.settings import NatsSettings
 from earwitness_core.vocabulary import Decision
 

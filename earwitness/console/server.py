@@ -14,7 +14,7 @@ from earwitness.console.web.context import DESK, SESSIONS
 from earwitness.console.web.guard import add_headers, guard, is_loopback
 from earwitness.console.web.sessions import Sessions
 from earwitness.console.webhook import ensure_queue
-from earwitness.listening import listening, split_address
+from earwitness.runtime.listening import listening, split_address
 from earwitness.stages import Stages
 from earwitness_core.errors import SettingsError
 from earwitness_core.settings import ConsoleSettings

@@ -12,8 +12,8 @@ from earwitness_core.messages import Leg, Score
 from earwitness_core.results import StreamEvent
 from earwitness_core.settings import ConsoleSettings
 from earwitness_core.vocabulary import State
-from workers.calibration import Calibration
-from workers.track import LegState
+from workers.models.calibration import Calibration
+from workers.track.stage import LegState
 
 Json = dict[str, Any]
 

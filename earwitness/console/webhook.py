@@ -17,11 +17,11 @@ from earwitness.console import names
 from earwitness.console.history import History
 from earwitness.console.vitals import Vitals
 from earwitness.subscribe import ensure_durable, parse_alert
-from earwitness_core import subjects
-from earwitness_core.bus import describe
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import describe
+from earwitness_core.nats.inbox import inbox_of
 from earwitness_core.results import Alert
 from earwitness_core.settings.console import WebhookSettings
-from workers.services.inbox import inbox_of
 
 log = structlog.get_logger()
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
-from earwitness.corpus.composer import Composite, Condition
 from earwitness.evaluation import events, metrics, systems
 from earwitness.evaluation.report import Estimate
-from workers.components import Component
-from workers.planner import search_turns
-from workers.tools import Detection, Toolkit
+from earwitness.training.corpus.composer import Composite, Condition
+from workers.investigate.components import Component
+from workers.investigate.planner import search_turns
+from workers.investigate.tools import Detection, Toolkit
 
 MIXED: tuple[Condition, ...] = ("C1", "C2", "C3")
 SYSTEMS = ("single_expert", "always_separate", "planner", "oracle")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from earwitness_core.vocabulary import CONTENTS
-from workers.components import Component
+from workers.investigate.components import Component
 
 Scenes = Sequence[tuple[Sequence[Component], Sequence[Component]]]
 """For each recording, its true components and those found."""

@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 
 from earwitness_core.vocabulary import CONTENTS
-from workers.components import Component
-from workers.planner import follow
-from workers.tool_calibration import ToolCalibration
-from workers.tools import NoSignalError, Toolbox
+from workers.investigate.components import Component
+from workers.investigate.planner import follow
+from workers.investigate.tools import NoSignalError, Toolbox
+from workers.models.tool_calibration import ToolCalibration
 
 
 def mixture_features(tools: Toolbox) -> np.ndarray:

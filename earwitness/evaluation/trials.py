@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from earwitness.corpus.manifest import Recording
 from earwitness.monitor import Monitor
+from earwitness.training.corpus.manifest import Recording
 from earwitness_core.audio import SAMPLE_RATE, Samples, as_wav, seconds
 from earwitness_core.errors import InputError
 from earwitness_core.messages import Score
 from earwitness_core.results import Alert, ScanResult
-from streamer.decode import Decoder, read_mono
+from streamer.media.decode import Decoder, read_mono
 
 MUSIC_SNR_DB = 15
 REAL_OPENING_S = 15
@@ -62,7 +62,7 @@ class TrialRunner:
     def _through_channel(self, audio: Samples, rng: np.random.Generator) -> Samples:
         if self._channel == "clean":
             return audio
-        from earwitness.corpus import channels  # needs the train extra, which clean evaluation does without
+        from earwitness.training.corpus import channels  # needs the train extra, which clean evaluation does without
 
         if self._channel == "g711":
             return channels.g711(audio)

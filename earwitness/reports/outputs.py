@@ -10,8 +10,8 @@ from earwitness.reports.labels import audacity_labels, findings_csv, webvtt
 from earwitness.reports.recording import Scanned
 from earwitness_core.errors import InputError
 from earwitness_core.results import ScanFailure, ScanResult
-from streamer.decode import STDIN
-from streamer.files import AUDIO_SUFFIXES
+from streamer.media.decode import STDIN
+from streamer.media.files import AUDIO_SUFFIXES
 
 _LONGEST_STEM_BYTES = 200
 

@@ -16,8 +16,8 @@ from earwitness.stages import Stages
 from earwitness_core.audio import SAMPLE_RATE, Samples, as_wav
 from earwitness_core.errors import InputError
 from earwitness_core.results import ScanResult
-from streamer.decode import Decoder, Source
-from streamer.windowing import Gap
+from streamer.media.decode import Decoder, Source
+from streamer.media.gaps import Gap
 
 _WHOLE_UP_TO_S = 90
 _EXCERPT_S, _CONTEXT_S = 40, 2

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from earwitness import terminal
-from earwitness.corpus import channels
-from earwitness.corpus.manifest import Recording
 from earwitness.parallel import ordered_map, usable_cores
+from earwitness.training.corpus import channels
+from earwitness.training.corpus.manifest import Recording
 from earwitness.training.examples import sampling_weights
 from earwitness_core.audio import CLIP_SAMPLES, Samples
 from earwitness_core.settings import TrackSettings
 from earwitness_core.vocabulary import BANDS, CONTENTS, Band, Content
-from streamer.decode import read_mono
-from workers import gate
-from workers.calibration import (
+from streamer.media.decode import read_mono
+from workers.models import gate
+from workers.models.calibration import (
     CALIBRATION_FILE,
     TAIL_SHARE,
     Calibration,
@@ -29,9 +29,9 @@ from workers.calibration import (
     Tail,
     saturation,
 )
-from workers.evidence import LONGEST_STRETCH, Evidence, Point
-from workers.experts import Network, Outputs
-from workers.router import write_reference
+from workers.models.experts import Network, Outputs
+from workers.models.router import write_reference
+from workers.track.runs import LONGEST_STRETCH, Evidence, Point
 
 Floats = NDArray[np.float64]
 

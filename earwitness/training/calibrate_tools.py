@@ -11,19 +11,19 @@ import numpy as np
 from scipy import optimize, special
 
 from earwitness import terminal
-from earwitness.corpus.composer import Composer, Condition, Part
-from earwitness.corpus.manifest import Recording
 from earwitness.evaluation import metrics, systems
 from earwitness.evaluation.composites import MIXED
 from earwitness.parallel import ordered_map, usable_cores
+from earwitness.training.corpus.composer import Composer, Condition, Part
+from earwitness.training.corpus.manifest import Recording
 from earwitness_core.settings import InvestigateSettings
 from earwitness_core.vocabulary import CONTENTS, Content
-from workers.calibration import network_name, saturation
-from workers.planner import is_overlapped, search_turns
-from workers.scene import SCENE_FILE
-from workers.scoring import Scorer
-from workers.tool_calibration import TOOLS_FILE, Fusion, ToolCalibration
-from workers.tools import FRAMES_FILE, NoSignalError, Toolbox, Toolkit
+from workers.investigate.planner import is_overlapped, search_turns
+from workers.investigate.tools import FRAMES_FILE, NoSignalError, Toolbox, Toolkit
+from workers.models.calibration import network_name, saturation
+from workers.models.scene import SCENE_FILE
+from workers.models.tool_calibration import TOOLS_FILE, Fusion, ToolCalibration
+from workers.screen.scorer import Scorer
 
 _SCREENING_ALONE = Fusion(weights=[1, 0], bias=0)
 _RIDGE = 5.0

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
-from earwitness.corpus.channels import Rng, mix, random_channel, set_level
-from earwitness.corpus.manifest import Recording
-from earwitness.corpus.resynthesis import resynthesise
-from earwitness.corpus.tones import line_sound
+from earwitness.training.corpus.channels import Rng, mix, random_channel, set_level
+from earwitness.training.corpus.manifest import Recording
+from earwitness.training.corpus.resynthesis import resynthesise
+from earwitness.training.corpus.tones import line_sound
 from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples, to_pcm16
 from earwitness_core.vocabulary import CONTENTS, VOICES
-from streamer.decode import read_mono
+from streamer.media.decode import read_mono
 
 DOMAIN_SHARES = {"speech": 0.67, "singing": 0.11, "music": 0.11, "sound": 0.11}
 PIECE_SAMPLES = 3 * SAMPLE_RATE

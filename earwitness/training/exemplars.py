@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from earwitness.adaptation.examples import Example, read_examples
-from earwitness.corpus.manifest import Recording, read_labelled
 from earwitness.stages import Stages
+from earwitness.training.corpus.manifest import Recording, read_labelled
 from earwitness_core.audio import CLIP_SAMPLES
 from earwitness_core.settings import Settings
 from earwitness_core.vocabulary import CONTENTS, Content
 from workers.bank.entries import Adaptation, Entry, History, Weights
 from workers.bank.folder import BankFolder, bundled_folder
-from workers.calibration import saturation
+from workers.models.calibration import saturation
 
 _PER_LABEL: dict[Content, int] = {"speech": 500, "singing": 80, "music": 80, "sound": 80}
 _PLAYABLE_PER_LABEL, _PLAYABLE_S = 12, 3

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from earwitness_core.audio import CLIP_SAMPLES, Samples
-from workers.experts import NETWORK_FILE
-from workers.scene import SCENE_FILE
-from workers.spectrogram import BINS
-from workers.tools import FRAMES_FILE
+from workers.investigate.tools import FRAMES_FILE
+from workers.models.experts import NETWORK_FILE
+from workers.models.scene import SCENE_FILE
+from workers.models.spectrogram import BINS
 
 
 class Ensemble(nn.Module):

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from earwitness.corpus.channels import Rng, mix, set_level
+from earwitness.training.corpus.channels import Rng, mix, set_level
 from earwitness.training.examples import NO_EXPERT, Examples
 from earwitness.training.fit import Loss, training_device
 from earwitness.training.recipe import Member
 from earwitness_core.audio import CLIP_SAMPLES, Samples
 from earwitness_core.vocabulary import CONTENTS, VOICES
-from workers.spectrogram import analyse, power, synthesise
+from workers.models.spectrogram import analyse, power, synthesise
 
 _FRAMES, _ANY = 25, len(CONTENTS)
 _UNKNOWN = -1.0

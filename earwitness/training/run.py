@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from earwitness import terminal
-from earwitness.corpus.composer import Composer
-from earwitness.corpus.manifest import Recording, read_labelled
 from earwitness.stages import Stages
+from earwitness.training.corpus.composer import Composer
+from earwitness.training.corpus.manifest import Recording, read_labelled
 from earwitness.training.examples import NO_EXPERT, Augmentation, Examples, Renderer
 from earwitness.training.fit import Loss, fit, training_device
 from earwitness.training.frame_network import FrameNetwork

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from earwitness.corpus.channels import Rng
-from earwitness.corpus.composer import Composer, Condition, read_recording
-from earwitness.corpus.manifest import Recording
+from earwitness.training.corpus.channels import Rng
+from earwitness.training.corpus.composer import Composer, Condition, read_recording
+from earwitness.training.corpus.manifest import Recording
 from earwitness.training.fit import Loss, training_device
 from earwitness_core.audio import Samples, from_pcm16, rms, to_pcm16
 from earwitness_core.vocabulary import CONTENTS
-from workers.spectrogram import BINS, FRAME_S, HOP, analyse
+from workers.models.spectrogram import BINS, FRAME_S, HOP, analyse
 
 _FRAMES = 128
 _CONDITIONS: tuple[Condition, ...] = ("single", "single", "C1", "C2", "C2", "C2", "C2", "C3", "C3", "C3")

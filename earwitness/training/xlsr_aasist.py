@@ -17,17 +17,17 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import Wav2Vec2Config, Wav2Vec2Model
 
-from earwitness import baseline
-from earwitness.corpus.manifest import Recording
+from earwitness.benchmark import baseline
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.aasist import Aasist
+from earwitness.training.corpus.manifest import Recording
 from earwitness.training.examples import Augmentation, Renderer, sampling_weights
 from earwitness.training.export import to_onnx
 from earwitness.training.fit import Loss, training_device
 from earwitness.training.layers import unit_level
 from earwitness_core.settings import OutsideExpertSettings
-from streamer.decode import read_mono
-from workers.outside_expert import OutsideExpert
+from streamer.media.decode import read_mono
+from workers.models.outside_expert import OutsideExpert
 
 
 class XlsrAasist(nn.Module):

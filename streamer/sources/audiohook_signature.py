@@ -8,7 +8,7 @@ import time
 from aiohttp import web
 
 from earwitness_core.settings.ingest import AudioHookSettings
-from streamer.access import same_secret
+from streamer.net.access import same_secret
 
 _COVERED = {"@request-target", "@authority", "x-api-key"} | {
     f"audiohook-{name}-id" for name in ("organization", "session", "correlation")

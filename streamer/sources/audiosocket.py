@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager, suppress
 
 from earwitness_core.errors import InputError
 from earwitness_core.settings.ingest import Address
-from streamer.access import Access
-from streamer.codecs import from_s16le
 from streamer.intake import Connection, Intake
-from streamer.pacing import LEAST_FRAME_S, REST_S, Pacer
-from streamer.tcp import listening
+from streamer.media.codecs import from_s16le
+from streamer.net.access import Access
+from streamer.net.pacing import LEAST_FRAME_S, REST_S, Pacer
+from streamer.net.tcp import listening
 
 _HANG_UP, _ID, _SILENCE, _DIGIT, _ERROR = 0x00, 0x01, 0x02, 0x03, 0xFF
 _RATES = dict(enumerate((8000, 12_000, 16_000, 24_000, 32_000, 44_100, 48_000, 96_000, 192_000), 0x10))

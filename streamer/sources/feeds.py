@@ -15,14 +15,22 @@ from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError, SettingsError
 from earwitness_core.settings.ingest import FeedSettings
-from streamer.clips import Reader, open_source
-from streamer.decode import Decoder
+from streamer.clipping.clips import Reader, open_source
+from streamer.clipping.leg_clock import JITTER_S, STALL_S
 from streamer.intake import Connection, FullError, Intake
-from streamer.pacing import Allowance
-from streamer.sources.microphone import is_microphone
-from streamer.timeline import JITTER_S, STALL_S
-from streamer.urls import OPEN_TIMEOUT_S, NothingArrivedError, check_url, is_listener, is_url, scheme_of, server_name
-from streamer.windowing import Gap
+from streamer.media.decode import Decoder
+from streamer.media.gaps import Gap
+from streamer.media.microphone import is_microphone
+from streamer.media.urls import (
+    OPEN_TIMEOUT_S,
+    NothingArrivedError,
+    check_url,
+    is_listener,
+    is_url,
+    scheme_of,
+    server_name,
+)
+from streamer.net.pacing import Allowance
 
 log = structlog.get_logger()
 

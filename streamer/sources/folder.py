@@ -13,17 +13,17 @@ import structlog
 from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
-from earwitness_core.bus import TRANSIENT, describe
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip, Leg, digest
+from earwitness_core.nats.bus import TRANSIENT, describe
 from earwitness_core.settings.ingest import AudioSettings, FolderSettings
-from streamer.clips import read_clips
-from streamer.decode import Decoder
-from streamer.files import audio_files
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import new_connection, stream_name
 from streamer.intake import Intake, fitted_metadata
+from streamer.media.decode import Decoder
+from streamer.media.files import audio_files
 from streamer.pauses import PauseGate
 from streamer.publish import publish_clips, wait_for_room
-from streamer.windowing import new_connection, stream_name
 
 log = structlog.get_logger()
 

@@ -12,14 +12,14 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from pydantic import BaseModel, Field, Json, ValidationError
 
-from earwitness_core import subjects
-from earwitness_core.bus import TRANSIENT
 from earwitness_core.errors import EarwitnessError, InputError, describe_invalid
 from earwitness_core.messages import NAME_PATTERN, Metadata
-from streamer import codecs
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import TRANSIENT
 from streamer.intake import Connection, Intake
-from streamer.pacing import BURST_S, Allowance
-from streamer.resample import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from streamer.media import codecs
+from streamer.media.resample import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from streamer.net.pacing import BURST_S, Allowance
 
 TOO_FAST_NOTE = "it was sent faster than ingest.max_speed"
 

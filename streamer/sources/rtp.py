@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from earwitness_core.settings.ingest import RtpSettings
-from streamer.access import NOT_LISTED, Access
-from streamer.datagrams import DatagramReader, Peer, bind_udp
 from streamer.intake import Connection, FullError, Intake
-from streamer.rtp_packets import Packet, parse_packet
-from streamer.rtp_receiver import RtpReceiver
+from streamer.net.access import NOT_LISTED, Access
+from streamer.net.datagrams import DatagramReader, Peer, bind_udp
+from streamer.net.rtp_packets import Packet, parse_packet
+from streamer.net.rtp_receiver import RtpReceiver
 
 _MAX_STRAYS = 4096
 _STRAY_S = 1.0

@@ -21,13 +21,13 @@ from aiosipua.message import missing_required_headers
 
 from earwitness_core.errors import InputError
 from earwitness_core.settings.ingest import Address
-from streamer.access import NOT_LISTED, Access
-from streamer.datagrams import Peer, bind_udp
 from streamer.intake import HANDSHAKE_S, Connection, FullError, Intake
-from streamer.pacing import Allowance
+from streamer.net.access import NOT_LISTED, Access
+from streamer.net.datagrams import Peer, bind_udp
+from streamer.net.pacing import Allowance
+from streamer.net.tcp import listening
 from streamer.sources.siprec_call import LONGEST_HOLD_S, RecordedCall
 from streamer.sources.siprec_offer import read_offer
-from streamer.tcp import listening
 
 logging.getLogger("aiosipua").setLevel(logging.ERROR)  # it warns of every malformed message
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from aiosipua import MediaDescription, SdpMessage
 
 from earwitness_core.errors import InputError
-from streamer.access import NOT_LISTED, Access
-from streamer.datagrams import DatagramReader, Peer
 from streamer.intake import AGENT, CALLER, LEG_METADATA, SENDER_PAUSED_NOTE, Connection, Intake
-from streamer.rtp_packets import parse_packet
-from streamer.rtp_receiver import RtpReceiver
+from streamer.net.access import NOT_LISTED, Access
+from streamer.net.datagrams import DatagramReader, Peer
+from streamer.net.rtp_packets import parse_packet
+from streamer.net.rtp_receiver import RtpReceiver
 from streamer.sources.siprec_offer import Offer, Recording, is_sending, label_of, payloads_of, write_answer
 
 LONGEST_HOLD_S = 1800

@@ -8,8 +8,8 @@ from aiosipua import ConnectionData, MediaDescription, Origin, SdpMessage, SipRe
 from defusedxml.ElementTree import fromstring
 
 from earwitness_core.errors import InputError
-from streamer.codecs import RTP_CODECS
-from streamer.rtp_receiver import STATIC_PAYLOADS
+from streamer.media.codecs import RTP_CODECS
+from streamer.net.rtp_receiver import STATIC_PAYLOADS
 
 MAX_STREAMS = 8
 

@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field
 from earwitness_core.errors import InputError
 from earwitness_core.messages import STALLED_NOTE
 from earwitness_core.settings.ingest import TwilioSettings
-from streamer.access import same_secret
-from streamer.codecs import from_mulaw
-from streamer.endpoints import INTAKE, admit, parse, websocket
 from streamer.intake import AGENT, CALLER, LEG_METADATA, Connection, Intake
+from streamer.media.codecs import from_mulaw
+from streamer.net.access import same_secret
+from streamer.net.endpoints import INTAKE, admit, parse, websocket
 
 _RATE = 8000
 _TIMESTAMP_SLACK_S = 0.015

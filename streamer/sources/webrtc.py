@@ -13,11 +13,11 @@ from aiortc.rtp import RtpPacket
 from aiortc.sdp import SessionDescription, candidate_from_sdp
 
 from earwitness_core.errors import InputError
-from streamer.codecs import RTP_CODECS
 from streamer.intake import HUNG_UP_NOTE, Connection, Intake
-from streamer.rtp_packets import Packet
-from streamer.rtp_receiver import RtpReceiver
-from streamer.urls import is_loopback
+from streamer.media.codecs import RTP_CODECS
+from streamer.media.urls import is_loopback
+from streamer.net.rtp_packets import Packet
+from streamer.net.rtp_receiver import RtpReceiver
 
 _MAX_SECTIONS, _MAX_CANDIDATES = 4, 32
 _REST_S = 0.15

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from earwitness_core.errors import InputError
-from streamer.endpoints import ACCESS, INTAKE, admit, connect, refused
+from streamer.clipping.windowing import new_connection
 from streamer.intake import HANDSHAKE_S
-from streamer.windowing import new_connection
+from streamer.net.endpoints import ACCESS, INTAKE, admit, connect, refused
 
 if TYPE_CHECKING:
     from streamer.sources.webrtc import Publisher

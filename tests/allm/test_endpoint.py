@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.settings import AllmSettings
 from tests.allm.support import SECOND, completion, endpoint, in_order
-from workers.allm.chat import Clip, Deadline, Form, OutageError
-from workers.allm.endpoint import Endpoint
+from workers.investigate.allm.chat import Clip, Deadline, Form, OutageError
+from workers.investigate.allm.endpoint import Endpoint
 
 
 def model_at(server, **settings):

@@ -6,18 +6,18 @@ import json
 import numpy as np
 import pytest
 
-from earwitness.allm import explain, prompt_study
-from earwitness.allm.asking import Asking
-from earwitness.allm.weight import proved_weight
-from earwitness.corpus.manifest import Recording
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE
-from earwitness_core.bus import connect
+from earwitness.training.allm import explain, prompt_study
+from earwitness.training.allm.asking import Asking
+from earwitness.training.allm.weight import proved_weight
+from earwitness.training.corpus.manifest import Recording
+from earwitness_core.nats.bus import connect
 from tests.allm.support import EVIDENCE, SECOND, call, ending, endpoint, fill_bank, in_turn, settings_with
-from workers.allm.chat import OutageError
-from workers.allm.iclad.record import Record
 from workers.bank.exemplars import ExemplarBank
-from workers.services.bank import SharedBank
-from workers.tools import Toolbox
+from workers.bank.shared import SharedBank
+from workers.investigate.allm.chat import OutageError
+from workers.investigate.allm.iclad.record import Record
+from workers.investigate.tools import Toolbox
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from earwitness import Monitor
 from earwitness_core.errors import ModelError, OrchestratorError
 from tests.allm.support import SECOND, THOUGHT, call, completion, ending, endpoint, in_turn, settings_with
-from workers.allm import open_orchestrator
+from workers.investigate.allm import open_orchestrator
 
 CHECK = THOUGHT + call(input_path="input_audio", start=0, end=3)
 

@@ -15,19 +15,19 @@ from transformers import (
     WhisperFeatureExtractor,
 )
 
-from earwitness.allm.fit import MASKED, encode, summed_loss
-from earwitness.allm.lessons import trajectory
-from earwitness.allm.recipe import load_recipe
-from earwitness.allm.train import train
-from earwitness.corpus.composer import Part
-from earwitness.corpus.manifest import read_labelled
+from earwitness.training.allm.fit import MASKED, encode, summed_loss
+from earwitness.training.allm.lessons import trajectory
+from earwitness.training.allm.recipe import load_recipe
+from earwitness.training.allm.train import train
+from earwitness.training.corpus.composer import Part
+from earwitness.training.corpus.manifest import read_labelled
 from earwitness_core.errors import ModelError, OrchestratorError
 from tests.allm.support import SECOND, settings_with
 from tests.support import write_list
-from workers.allm import open_orchestrator
-from workers.allm.chat import Clip, Deadline, Form
-from workers.allm.tooldf.hermes import Hermes
-from workers.components import Component
+from workers.investigate.allm import open_orchestrator
+from workers.investigate.allm.chat import Clip, Deadline, Form
+from workers.investigate.allm.tooldf.hermes import Hermes
+from workers.investigate.components import Component
 
 SPECIAL = ["<|im_start|>", "<|im_end|>", "<|audio_bos|>", "<|AUDIO|>", "<|audio_eos|>"]
 

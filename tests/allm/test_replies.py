@@ -10,20 +10,20 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from earwitness.allm.lessons import trajectory
-from earwitness.corpus.composer import Part
+from earwitness.training.allm.lessons import trajectory
+from earwitness.training.corpus.composer import Part
 from earwitness_core.errors import OrchestratorError
 from tests.allm.support import EVIDENCE, SECOND
-from workers.allm.chat import Clip, Deadline
-from workers.allm.iclad.case import Case, Example, NoGroundsError
-from workers.allm.iclad.choosing import Choosing
-from workers.allm.iclad.cues import CUES, measure
-from workers.allm.iclad.writing import Writing
-from workers.allm.timeline import Timeline, timeline_of
-from workers.allm.tooldf.compact import Compact
-from workers.allm.tooldf.hermes import Hermes
-from workers.allm.tooldf.turns import SEPARATOR, components_of
-from workers.components import Component
+from workers.investigate.allm.chat import Clip, Deadline
+from workers.investigate.allm.iclad.case import Case, Example, NoGroundsError
+from workers.investigate.allm.iclad.choosing import Choosing
+from workers.investigate.allm.iclad.cues import CUES, measure
+from workers.investigate.allm.iclad.writing import Writing
+from workers.investigate.allm.segments import Timeline, timeline_of
+from workers.investigate.allm.tooldf.compact import Compact
+from workers.investigate.allm.tooldf.hermes import Hermes
+from workers.investigate.allm.tooldf.turns import SEPARATOR, components_of
+from workers.investigate.components import Component
 
 DIALECTS = [Compact(), Hermes("rules")]
 SCENE = [Component("speech", 0.3, 4.2), Component("singing", 4.2, 12.0), Component("music", 0.0, 12.0)]

@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 
 from earwitness import Monitor
-from earwitness.allm import explain, prompt_study, routing_study
-from earwitness.corpus.manifest import read_labelled
-from earwitness.service import running_workers
+from earwitness.runtime.service import running_workers
 from earwitness.subscribe import read_alerts
-from earwitness_core.bus import connect
-from streamer.clips import read_clips
-from streamer.decode import Decoder
+from earwitness.training.allm import explain, prompt_study, routing_study
+from earwitness.training.corpus.manifest import read_labelled
+from earwitness_core.nats.bus import connect
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
-from streamer.windowing import new_connection
 from tests.allm.support import SECOND, fill_bank, over_music, settings_with
 from tests.support import cli, music, until, write_audio, write_list
-from workers.allm.card import BUNDLED
 from workers.bank.exemplars import ExemplarBank
+from workers.investigate.allm.card import BUNDLED
 
 SPAN = r"[0-9.]+-[0-9.]+"
 SEPARATED = (
@@ -43,7 +43,7 @@ def mixed_file(synthetic, tmp_path_factory):
 def loaded_once(listener, monkeypatch):
     """Commands get the model that is loaded already."""
     monkeypatch.setattr(
-        "workers.allm.local.loading.open_local", lambda *_: listener.stages.orchestrator.comparison.model
+        "workers.investigate.allm.local.loading.open_local", lambda *_: listener.stages.orchestrator.comparison.model
     )
 
 

@@ -8,19 +8,19 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, WhisperConfig, WhisperModel
 from typer.testing import CliRunner
 
-from earwitness.allm import train as training
-from earwitness.allm.fit import encode, summed_loss
-from earwitness.allm.recipe import RECIPES, load_recipe
-from earwitness.allm.routing_study import Attempt, Outcome, Route, build_report
 from earwitness.cli.app import app
-from earwitness.corpus.manifest import read_labelled
 from earwitness.evaluation.composites import MIXED
+from earwitness.training.allm import train as training
+from earwitness.training.allm.fit import encode, summed_loss
+from earwitness.training.allm.recipe import RECIPES, load_recipe
+from earwitness.training.allm.routing_study import Attempt, Outcome, Route, build_report
+from earwitness.training.corpus.manifest import read_labelled
 from earwitness_core.errors import InputError, OrchestratorError
 from tests.allm.support import settings_with
 from tests.support import write_list
-from workers.allm import open_orchestrator
-from workers.allm.chat import Dialogue, Exchange
-from workers.components import Component
+from workers.investigate.allm import open_orchestrator
+from workers.investigate.allm.chat import Dialogue, Exchange
+from workers.investigate.components import Component
 
 
 @pytest.fixture(scope="module")

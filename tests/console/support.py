@@ -9,10 +9,10 @@ from nats.aio.client import Client
 
 from earwitness.console.server import running_console
 from earwitness.stages import Stages
-from earwitness_core import subjects
-from earwitness_core.bus import connect
-from earwitness_core.evidence import EvidenceStore
 from earwitness_core.messages import Reading, Score
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import connect
+from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.results import Alert, Finding
 from earwitness_core.settings import ConsoleSettings, Settings
 from tests.support import until

@@ -15,16 +15,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from earwitness.console import feed
 from earwitness.console.desk import Stores
 from earwitness.console.web import context
-from earwitness.local_nats import local_nats
-from earwitness.service import running_workers
+from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.service import running_workers
 from earwitness.stages import SYNTHETIC_SAMPLE, Stages
-from earwitness_core import subjects
 from earwitness_core.audio import as_wav
+from earwitness_core.nats import subjects
 from earwitness_core.settings import ConsoleSettings, Settings
-from streamer.clips import read_clips
-from streamer.decode import Decoder
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
-from streamer.windowing import new_connection
 from tests.console.support import HOSTILE, a_score, an_alert, open_console, publish
 from tests.support import cli, until
 

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from earwitness.service import running_workers
+from earwitness.runtime.service import running_workers
 from earwitness.stages import Stages
 from earwitness_core.audio import as_wav
 from earwitness_core.settings import Settings
-from streamer.clips import read_clips
-from streamer.decode import Decoder
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
-from streamer.windowing import new_connection
 from tests.console.support import HOSTILE, TOKEN, a_score, an_alert, open_console, over_music
 from tests.support import until, write_audio
 

@@ -21,7 +21,7 @@ from earwitness.reports.spreadsheet import csv_lines
 from earwitness_core.audio import as_wav
 from earwitness_core.errors import InputError
 from earwitness_core.results import Finding, Opinion
-from streamer.decode import read_mono
+from streamer.media.decode import read_mono
 from tests.console.support import an_alert
 from tests.support import cli, json_lines, write_audio
 

@@ -14,17 +14,17 @@ import pytest
 from aiohttp import web
 
 import earwitness
-from earwitness.listening import listening
-from earwitness.local_nats import local_nats
-from earwitness.moments import parse_moment
-from earwitness.service import running_workers
-from earwitness_core import subjects
+from earwitness.runtime.listening import listening
+from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.service import running_workers
+from earwitness.time_parsing import parse_moment
 from earwitness_core.audio import as_wav
-from earwitness_core.bus import connect
-from streamer.clips import read_clips
-from streamer.decode import Decoder
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import connect
+from streamer.clipping.clips import read_clips
+from streamer.clipping.windowing import new_connection
+from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
-from streamer.windowing import new_connection
 from tests.console.support import TOKEN, an_alert, open_console, publish
 from tests.support import cli, json_lines, until
 

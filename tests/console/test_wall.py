@@ -12,10 +12,10 @@ from earwitness.console.wall import Wall
 from earwitness_core.messages import STALLED_NOTE
 from earwitness_core.results import StreamEvent
 from earwitness_core.settings import ConsoleSettings
-from streamer.windowing import new_connection
+from streamer.clipping.windowing import new_connection
 from tests.console.support import a_score, an_alert
-from workers.calibration import load_calibration
-from workers.services.events import ABANDONED_NOTE
+from workers.models.calibration import load_calibration
+from workers.track.events import ABANDONED_NOTE
 
 SETTINGS, CALIBRATION = ConsoleSettings(), load_calibration(None)
 START = datetime.now(UTC)

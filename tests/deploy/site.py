@@ -10,8 +10,8 @@ from pathlib import Path
 import nats
 import yaml
 
-from earwitness.local_nats import find_nats_server
-from earwitness_core.nats_access import _tls_context
+from earwitness.runtime.local_nats import find_nats_server
+from earwitness_core.nats.access import _tls_context
 from earwitness_core.settings import NatsSettings
 from tests.support import COMMAND
 

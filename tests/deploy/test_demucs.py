@@ -8,8 +8,8 @@ from demucs.htdemucs import HTDemucs
 from earwitness.stages import Stages
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import InvestigateSettings, Settings
-from workers.components import Component
-from workers.demucs_separator import DemucsSeparator
+from workers.investigate.components import Component
+from workers.models.demucs_separator import DemucsSeparator
 
 TINY = {"channels": 8, "depth": 3, "t_layers": 1, "t_heads": 2, "nfft": 256, "segment": 0.5, "dconv_mode": 0}
 
@@ -53,7 +53,7 @@ def test_the_voice_is_the_vocals_source_in_step_with_the_audio(settings, real, m
     def only_vocals(model, mixture, shifts):
         return torch.stack([mixture * (source == "vocals") for source in model.sources], 1)
 
-    monkeypatch.setattr("workers.demucs_separator.apply_model", only_vocals)
+    monkeypatch.setattr("workers.models.demucs_separator.apply_model", only_vocals)
     stems = DemucsSeparator(settings).separate(real[:48_000], None)
     assert stems.background.std() < 0.05 * stems.voice.std()
 

@@ -5,7 +5,7 @@ import pytest
 
 from earwitness.cli import doctor
 from earwitness_core.settings import IngestSettings, InvestigateSettings, Settings
-from streamer import srt
+from streamer.media import srt
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_a_missing_part_fails_only_where_the_settings_need_it(examine, monkeypat
     monkeypatch.setattr(doctor.shutil, "which", lambda *_: None)
     monkeypatch.setattr(srt, "PYAV_HAS_SRT", False)
     monkeypatch.setitem(sys.modules, "demucs", None)
-    monkeypatch.setitem(sys.modules, "workers.demucs_separator", None)
+    monkeypatch.setitem(sys.modules, "workers.models.demucs_separator", None)
     status, lines = examine()
     assert status == 0
     assert lines["ffmpeg"].startswith("note") and "demucs not installed" in lines["extras"]

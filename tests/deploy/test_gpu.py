@@ -16,12 +16,12 @@ from earwitness_core.config import load_settings
 from earwitness_core.errors import ModelError
 from tests.deploy.site import DEPLOY, variables
 from tests.support import cli
-from workers.calibration import BUNDLED_MODEL_DIR
-from workers.experts import NETWORK_FILE, OUTPUTS
-from workers.gpu import builds, cuda
-from workers.gpu.batches import FixedBatches
-from workers.gpu.half_precision import half_precision
-from workers.onnx_session import open_session
+from workers.models.calibration import BUNDLED_MODEL_DIR
+from workers.models.experts import NETWORK_FILE, OUTPUTS
+from workers.models.gpu import builds, cuda
+from workers.models.gpu.batches import FixedBatches
+from workers.models.gpu.half_precision import half_precision
+from workers.models.onnx_session import open_session
 
 NETWORK = BUNDLED_MODEL_DIR / NETWORK_FILE
 without_gpu_build = pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="the GPU build is installed")

@@ -8,9 +8,9 @@ from uuid import uuid4
 import nats
 import pytest
 
-from earwitness_core import subjects
-from earwitness_core.bus import ensure_layout
-from earwitness_core.evidence import EvidenceStore
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import ensure_layout
+from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.settings import NatsSettings
 from tests.deploy.site import Site, make_secrets, variables
 

@@ -12,8 +12,8 @@ import nats
 import numpy as np
 import pytest
 
-from earwitness_core import subjects
 from earwitness_core.audio import to_pcm16
+from earwitness_core.nats import subjects
 from tests.deploy.site import DEPLOY, ROLES, Site, variables
 from tests.support import cli, json_lines, until, write_audio
 

@@ -10,14 +10,14 @@ from nats.js.errors import NotFoundError
 
 from earwitness.benchmark.deployment import deployment
 from earwitness.session import Session
-from earwitness_core import subjects
-from earwitness_core.bus import TRANSIENT, connect, ensure_layout
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import TRANSIENT, connect, ensure_layout
+from earwitness_core.nats.presence import ROLES
 from earwitness_core.results import Alert, StreamEvent
 from earwitness_core.settings import NatsSettings
+from streamer.clipping.windowing import Windower, new_connection
 from streamer.publish import publish_clip
-from streamer.windowing import Windower, new_connection
 from tests.support import until
-from workers.services.presence import ROLES
 
 
 def cut(stream_id, audio):

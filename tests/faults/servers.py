@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 from subprocess import DEVNULL
 
 from earwitness.benchmark.deployment import free_port
-from earwitness.local_nats import find_nats_server
-from earwitness.processes import tethered
-from earwitness_core.bus import TRANSIENT, connect
+from earwitness.runtime.local_nats import find_nats_server
+from earwitness.runtime.processes import tethered
 from earwitness_core.errors import BusError
+from earwitness_core.nats.bus import TRANSIENT, connect
 from tests.support import until
 
 

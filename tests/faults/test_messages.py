@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from earwitness.service import running_workers
+from earwitness.runtime.service import running_workers
 from earwitness.stages import Stages
-from earwitness_core import subjects
 from earwitness_core.errors import MessageError
 from earwitness_core.messages import Clip, Escalation, Investigation, Score
+from earwitness_core.nats import subjects
 from earwitness_core.settings import Settings
 from tests.faults.rig import cut, rig
 from tests.support import until
-from workers.track import LegState, Tracker
+from workers.track.stage import LegState, Tracker
 
 _ODD = [
     *(None, True, -1, 0, 1, 15_999, 2**31, 2**42, 2**63, 10**30, 1e308, -1e308, float("nan"), float("inf")),

@@ -9,13 +9,13 @@ import numpy as np
 import psutil
 import pytest
 
-from earwitness_core import subjects
 from earwitness_core.messages import Score
+from earwitness_core.nats import subjects
+from earwitness_core.nats.presence import live_workers
 from tests.faults.rig import cut, rig
 from tests.support import until
-from workers.services.escalations import SKIPPED_FAILURE
-from workers.services.presence import live_workers
-from workers.services.thinning import SKIPPED_NOTE, Thinner, runs_ahead
+from workers.investigate.worker import SKIPPED_FAILURE
+from workers.screen.thinning import SKIPPED_NOTE, Thinner, runs_ahead
 
 
 @pytest.mark.parametrize("overload", [1.2, 3, 10])

@@ -6,14 +6,14 @@ import pytest
 from nats.js.api import StorageType
 from nats.js.errors import APIError
 
-from earwitness.local_nats import local_nats
-from earwitness.processes import tethered
-from earwitness_core import subjects
+from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.processes import tethered
+from earwitness_core.nats import subjects
 from tests.faults.rig import rig
 from tests.faults.servers import cluster, single
 from tests.faults.test_workers import crowd
 from tests.support import COMMAND, until
-from workers.services.events import LOST_NOTE
+from workers.track.events import LOST_NOTE
 
 
 async def test_the_server_restarts_in_the_middle_of_an_incident(tmp_path, monitor, spoofed):
@@ -126,7 +126,7 @@ async def test_audio_kept_in_memory_never_reaches_the_disk_and_its_loss_is_repor
 
 def test_the_server_of_a_killed_program_stops_and_frees_its_store(tmp_path):
     program = (
-        "import pathlib, sys, time; from earwitness.local_nats import local_nats\n"
+        "import pathlib, sys, time; from earwitness.runtime.local_nats import local_nats\n"
         "with local_nats(pathlib.Path(sys.argv[1])) as url: print(url, flush=True); time.sleep(300)"
     )
     with tethered([COMMAND[0], "-c", program, str(tmp_path)], stdout=-1) as owner:

@@ -7,12 +7,12 @@ import aiohttp
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from earwitness_core import subjects
-from earwitness_core.bus import LEASE_S
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import LEASE_S
+from earwitness_core.nats.presence import ROLES, live_workers
 from tests.faults.rig import rig
 from tests.faults.servers import single
 from tests.support import until
-from workers.services.presence import ROLES, live_workers
 
 
 def crowd(system, real, spoofed, calls=12):

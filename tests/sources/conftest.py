@@ -1,7 +1,7 @@
 import pytest
 
 from earwitness.benchmark.call_senders import encode
-from earwitness.local_nats import local_nats
+from earwitness.runtime.local_nats import local_nats
 
 
 @pytest.fixture(scope="package")

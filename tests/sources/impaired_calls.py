@@ -10,8 +10,8 @@ from pathlib import Path
 from earwitness import Monitor
 from earwitness.benchmark.call_senders import encode, rtp_packets
 from earwitness.session import Session
-from streamer.decode import read_mono
-from streamer.files import audio_files
+from streamer.media.decode import read_mono
+from streamer.media.files import audio_files
 from tests.sources.line import Line, impaired
 
 

@@ -3,11 +3,11 @@
 import math
 import random
 
-from streamer.clip_writer import ClipWriter
-from streamer.rtp_packets import parse_packet
-from streamer.rtp_receiver import RtpReceiver
-from streamer.timeline import Timeline
-from streamer.windowing import Windower, new_connection
+from streamer.clipping.clip_writer import ClipWriter
+from streamer.clipping.leg_clock import Timeline
+from streamer.clipping.windowing import Windower, new_connection
+from streamer.net.rtp_packets import parse_packet
+from streamer.net.rtp_receiver import RtpReceiver
 
 
 class Line:

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from earwitness.benchmark.call_senders import siprec_body
 from earwitness.benchmark.deployment import free_port
-from earwitness.listening import listening
+from earwitness.runtime.listening import listening
 from tests.sources.rig import wait_for
 
 AS_ROOT = os.geteuid() == 0

@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from earwitness.listening import listening
-from earwitness.service import running_workers
-from earwitness_core import subjects
+from earwitness.runtime.listening import listening
+from earwitness.runtime.service import running_workers
 from earwitness_core.audio import from_pcm16
-from earwitness_core.bus import connect
 from earwitness_core.messages import Clip
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import connect
 from earwitness_core.results import Alert, StreamEvent
 from earwitness_core.settings import Settings
-from streamer.endpoints import INTAKE
 from streamer.ingest import running_ingest
+from streamer.net.endpoints import INTAKE
 
 
 def needs(*programs):

@@ -16,10 +16,10 @@ from aiosipua import SipMessage, parse_sdp
 
 from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark.deployment import free_port
-from earwitness_core import subjects
 from earwitness_core.audio import to_pcm16
 from earwitness_core.config import load_settings
 from earwitness_core.messages import STALLED_NOTE
+from earwitness_core.nats import subjects
 from tests.sources import peers
 from tests.sources.rig import audio_of, gaps_of, likeness, needs, new_id, running_site, wait_for
 

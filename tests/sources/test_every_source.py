@@ -14,9 +14,9 @@ import pytest
 from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark import feed_senders as feeds
 from earwitness.benchmark.deployment import free_port
-from earwitness.local_nats import local_nats
-from earwitness_core.queues import store_clip
-from streamer.decode import read_mono
+from earwitness.runtime.local_nats import local_nats
+from earwitness_core.nats.queues import store_clip
+from streamer.media.decode import read_mono
 from tests.sources import peers
 from tests.sources.rig import audio_of, delay_of, likeness, needs, new_id, running_site, wait_for
 from tests.support import COMMAND, write_audio

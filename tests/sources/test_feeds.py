@@ -11,8 +11,8 @@ from earwitness.benchmark import feed_senders as feeds
 from earwitness.benchmark.deployment import free_port
 from earwitness_core.errors import InputError
 from earwitness_core.messages import STALLED_NOTE
-from streamer import urls
-from streamer.decode import Decoder, display_name
+from streamer.media import urls
+from streamer.media.decode import Decoder, display_name
 from tests.sources import peers
 from tests.sources.rig import audio_of, delay_of, gaps_of, likeness, needs, new_id, running_site, wait_for
 from tests.support import cli, json_lines, write_audio

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from earwitness.benchmark.call_senders import encode, rtp_packet, rtp_packets
 from earwitness_core.messages import STALLED_NOTE
-from streamer.rtp_packets import Packet, parse_packet
-from streamer.windowing import LOSS_NOTE
+from streamer.media.gaps import LOSS_NOTE
+from streamer.net.rtp_packets import Packet, parse_packet
 from tests.sources.line import Line, impaired
 from tests.sources.rig import assert_tiled, audio_of, delay_of, gaps_of, likeness
 

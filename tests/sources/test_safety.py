@@ -15,23 +15,24 @@ from structlog.testing import capture_logs
 
 from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark.deployment import free_port
-from earwitness.local_nats import local_nats
+from earwitness.runtime.local_nats import local_nats
 from earwitness.stages import Stages
-from earwitness_core import subjects
 from earwitness_core.errors import InputError, SettingsError
+from earwitness_core.nats import subjects
 from earwitness_core.settings.ingest import Address, IngestSettings
-from streamer import intake, outbox, pacing
-from streamer.access import Access
+from streamer import intake, outbox
+from streamer.clipping.windowing import Windower, new_connection
+from streamer.net import pacing
+from streamer.net.access import Access
 from streamer.pauses import PAUSED_NOTE
 from streamer.sources.audiohook import AudioHookSession
 from streamer.sources.audiosocket import AudioSocketCall
 from streamer.sources.rtp import RtpListener
 from streamer.sources.siprec import Link, Recorder
 from streamer.sources.twilio import TwilioCall
-from streamer.windowing import Windower, new_connection
 from tests.sources.rig import assert_tiled, audio_of, gaps_of, new_id, running_site, wait_for
 from tests.sources.test_calls import FAST, status_of
-from tests.sources.test_timeline import dial
+from tests.sources.test_leg_clock import dial
 from tests.support import cli
 
 TOKEN = "sixteen-or-more-letters"

@@ -13,12 +13,12 @@ from earwitness_core.audio import CLIP_SAMPLES, Samples, from_pcm16
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import BankSettings
 from earwitness_core.vocabulary import CONTENTS, Content
-from workers import gate
 from workers.bank.entries import Encoding, Entry, History, Weights
 from workers.bank.folder import BankFolder, bundled_folder, site_folder
 from workers.bank.index import ExemplarIndex, Neighbour
-from workers.experts import Experts, calibrated_evidence
-from workers.router import Router
+from workers.models import gate
+from workers.models.experts import Experts, calibrated_evidence
+from workers.models.router import Router
 
 DEFAULT_WEIGHTS = Weights(vote=6.0)
 """For a site's exemplars until `adapt` has both labels to fit its own; chosen on development sources."""

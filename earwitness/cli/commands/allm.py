@@ -21,8 +21,8 @@ def train(
     config: Config = None,
 ) -> None:
     """Fine-tune on trajectories built from composed scenes. Run it again to resume."""
-    from earwitness.allm.recipe import load_recipe
-    from earwitness.allm.train import train
+    from earwitness.training.allm.recipe import load_recipe
+    from earwitness.training.allm.train import train
     from earwitness.training.run import gather
 
     settings, chosen = settings_from(config), load_recipe(recipe)
@@ -39,6 +39,6 @@ def explain(
 
     Exits with 3 if some replies were not valid.
     """
-    from earwitness.allm import explain
+    from earwitness.training.allm import explain
 
     raise Exit(explain.run(nats, as_json, settings_from(config)))

@@ -59,7 +59,7 @@ def evaluate(
 ) -> None:
     """Measure accuracy on labelled audio."""
     from earwitness.cli import evaluate, studies
-    from earwitness.corpus.selection import Selection
+    from earwitness.training.corpus.selection import Selection
 
     if sum([bool(composites), adaptation, bool(prompt), channel != Channel.clean or onsets or bool(plot)]) > 1:
         raise BadParameter(
@@ -67,11 +67,11 @@ def evaluate(
         )
     selection, settings = Selection(labelled, audio, split, domain), settings_from(config, orchestrator)
     if prompt:
-        from earwitness.allm import prompt_study
+        from earwitness.training.allm import prompt_study
 
         raise Exit(prompt_study.run(selection.read()[1], prompt.value, as_json, settings))
     if composites and settings.investigate.orchestrator == "allm":
-        from earwitness.allm import routing_study
+        from earwitness.training.allm import routing_study
 
         raise Exit(routing_study.run(selection.read()[1], composites, seed, as_json, settings))
     if composites:
@@ -102,7 +102,7 @@ def adapt(
     import asyncio
 
     from earwitness.cli import adapt
-    from earwitness.corpus.selection import Selection
+    from earwitness.training.corpus.selection import Selection
 
     if undo == (labelled is not None):
         raise BadParameter("give either labelled audio or --undo")
@@ -154,7 +154,7 @@ def build_extras(
     config: Config = None,
 ) -> None:
     """Synthesise Piper and Kokoro fakes, and add Asterisk's real prompts."""
-    from earwitness.corpus.extras import build_extras
+    from earwitness.training.corpus.extras import build_extras
 
     settings_from(config)
     print(f"{build_extras(out, kokoro_voices, asterisk_sounds)} clips are listed in {out / 'manifest.csv'}")

@@ -71,7 +71,7 @@ def devices(as_json: Json = False) -> None:
 
     from earwitness.terminal import printable
     from earwitness_core.errors import InputError
-    from streamer.sources.microphone import input_devices
+    from streamer.media.microphone import input_devices
 
     if not (found := input_devices()):
         raise InputError("this machine has no audio input")

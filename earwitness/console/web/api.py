@@ -21,8 +21,8 @@ from earwitness.console.web.context import (
     loaded_desk,
     wav_response,
 )
-from earwitness.metrics import CONTENT_TYPE, render
 from earwitness.reports.schemas import schemas
+from earwitness.runtime.metrics import CONTENT_TYPE, render
 from earwitness_core.audio import as_wav, from_pcm16
 from workers.bank.entries import Entry
 

@@ -11,8 +11,8 @@ from yarl import URL
 
 from earwitness.console.web.context import DESK, IDENTITY, SESSIONS, RefusalError, page
 from earwitness.console.web.sessions import COOKIE, Identity
-from earwitness_core.bus import TRANSIENT, describe
 from earwitness_core.errors import EarwitnessError, InputError, describe_invalid
+from earwitness_core.nats.bus import TRANSIENT, describe
 from earwitness_core.settings import ConsoleSettings
 
 _PROBES = ("/healthz", "/livez")

@@ -11,7 +11,7 @@ from earwitness.console.desk import Desk
 from earwitness.console.notices import notices
 from earwitness.console.wall import Json
 from earwitness.console.web.context import DESK, RefusalError, identity_of
-from workers.services.presence import ROLES
+from earwitness_core.nats.presence import ROLES
 
 routes = web.RouteTableDef()
 

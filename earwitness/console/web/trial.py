@@ -15,7 +15,7 @@ from earwitness.reports.html import scan_report
 from earwitness.reports.recording import Illustrator, RecordingDecoder
 from earwitness.stages import Stages
 from earwitness_core.errors import InputError
-from streamer.decode import display_name
+from streamer.media.decode import display_name
 
 routes = web.RouteTableDef()
 

@@ -1,0 +1,1 @@
+"""The connection to NATS, and the subjects, queues and stores on it."""

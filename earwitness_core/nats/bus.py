@@ -1,0 +1,181 @@
+"""The connection to NATS, and the JetStream streams and buckets behind the subjects."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import nats
+import structlog
+from nats.aio.client import Client
+from nats.js import JetStreamContext
+from nats.js.api import RetentionPolicy, StorageType, StreamConfig
+from nats.js.errors import NotFoundError, ServiceUnavailableError
+from nats.js.kv import KeyValue
+
+from earwitness_core.errors import BusError
+from earwitness_core.nats import subjects
+from earwitness_core.nats.access import connection_options
+from earwitness_core.settings import NatsSettings
+
+log = structlog.get_logger()
+
+DEFAULT_URL = "nats://127.0.0.1:4222"
+LEASE_S, PRESENCE_S = 6.0, 12.0
+TRANSIENT = (nats.errors.Error, TimeoutError, OSError)
+"""What a call may raise while the server is away or busy."""
+
+_DAY_S = 86_400
+_DUPLICATE_WINDOW_S = 120
+_READS_AT_ONCE = 200
+_BUCKET_TTLS_S = {
+    subjects.LIVE_LEGS: 30 * _DAY_S,
+    subjects.PAST_LEGS: 3600,
+    subjects.LEASES: LEASE_S,
+    subjects.WORKERS: PRESENCE_S,
+}
+
+
+def without_credentials(url: str) -> str:
+    return ",".join(re.sub(r"^(\w+://)?.*@", r"\1", server) for server in _servers(url))
+
+
+def _servers(url: str) -> list[str]:
+    """A cluster is a list of URLs with commas. A password may hold one too."""
+    return re.split(r",\s*(?=\w+://)", url.strip())
+
+
+@asynccontextmanager
+async def connect(url: str | None) -> AsyncIterator[Client]:
+    """Fails within seconds if the server is not there at first; after that, reconnects for ever."""
+    url = url or DEFAULT_URL
+    shown, client, failures = without_credentials(url), Client(), list[Exception]()
+
+    async def note_error(error: Exception) -> None:
+        failures[:] = [error]
+        if "permissions violation" in str(error).lower():  # the request itself would only time out
+            log.error("NATS refused this user", cause=str(error))
+
+    async def note_loss() -> None:
+        if client.is_reconnecting:
+            log.warning("lost the connection to NATS; reconnecting", url=shown)
+
+    try:
+        await client.connect(
+            servers if len(servers := _servers(url)) > 1 else servers[0],
+            error_cb=note_error,
+            disconnected_cb=note_loss,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=1,
+            connect_timeout=2,
+            # A host that dies without closing its sockets is noticed in 15 s, not six minutes.
+            ping_interval=5,
+            **connection_options(url),
+        )
+    except (*TRANSIENT, ValueError) as error:
+        raise BusError(f"cannot reach NATS at {shown}: {describe((failures or [error])[0])}") from error
+    client.options["max_reconnect_attempts"] = -1
+    try:
+        yield client
+    except ServiceUnavailableError as error:
+        raise BusError(f"JetStream is unavailable at {shown}; is nats-server running with -js?") from error
+    except (nats.errors.Error, TimeoutError) as error:
+        raise BusError(f"NATS at {shown} failed a request: {describe(error)}") from error
+    finally:
+        with suppress(*TRANSIENT):
+            await client.close()
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
+
+
+async def ensure_layout(js: JetStreamContext, settings: NatsSettings, apply_limits: bool = False) -> None:
+    """Creates what is missing. Only workers `apply_limits`, so that a client's defaults never shorten retention."""
+    queue, alert_retention_s = RetentionPolicy.WORK_QUEUE, settings.alert_retention_days * _DAY_S
+    for config in (
+        StreamConfig(
+            subjects.CLIPS,
+            subjects=[subjects.clips()],
+            max_age=settings.clip_retention_s,
+            max_bytes=settings.clip_store_mb << 20,
+            storage=StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY,
+        ),
+        StreamConfig(subjects.TRACKING, subjects=[subjects.tracking()], retention=queue, max_age=_DAY_S),
+        StreamConfig(
+            subjects.ESCALATIONS, subjects=[subjects.escalations()], retention=queue, max_age=settings.clip_retention_s
+        ),
+        StreamConfig(subjects.ALERTS, subjects=[subjects.alerts()], max_age=alert_retention_s),
+        StreamConfig(subjects.EVENTS, subjects=[subjects.events()], max_age=alert_retention_s),
+    ):
+        config = config.evolve(duplicate_window=_DUPLICATE_WINDOW_S, num_replicas=settings.replicas)
+        await ensure_stream(js, config, apply_limits)
+    for bucket, ttl in _BUCKET_TTLS_S.items():
+        try:
+            current = (await js.stream_info(subjects.bucket_stream(bucket))).config
+        except NotFoundError:
+            await js.create_key_value(bucket=bucket, ttl=ttl, replicas=settings.replicas)
+            continue
+        if apply_limits and (current.num_replicas or 1) < settings.replicas:
+            await js.update_stream(current.evolve(num_replicas=settings.replicas))
+
+
+async def ensure_stream(js: JetStreamContext, config: StreamConfig, apply_limits: bool) -> None:
+    """No process's defaults make a stream less safe: it never moves from memory to disk, nor loses replicas."""
+    name = str(config.name)
+    try:
+        current = (await js.stream_info(name)).config
+        if config.storage == StorageType.MEMORY and current.storage != StorageType.MEMORY:
+            log.warning("deleting a stream that is on disk, to keep it in memory", stream=name)
+            await js.delete_stream(name)
+            raise NotFoundError
+    except NotFoundError:
+        await js.add_stream(config)
+        return
+    wanted = current.evolve(
+        max_age=config.max_age,
+        max_bytes=config.max_bytes or -1,
+        num_replicas=max(current.num_replicas or 1, config.num_replicas or 1),
+    )
+    if apply_limits and wanted != current:
+        await js.update_stream(wanted)
+
+
+async def publish_once(js: JetStreamContext, subject: str, payload: bytes, message_id: str) -> int:
+    """Returns the message's place in its stream, once it is stored. A repeat of the same id is dropped."""
+    return (await js.publish(subject, payload, headers={"Nats-Msg-Id": message_id})).seq
+
+
+async def bucket_entries(bucket: KeyValue, pattern: str = ">") -> list[KeyValue.Entry]:
+    """Quick for many keys. A watch would be quicker, but misses keys that are being overwritten."""
+
+    async def read(key: str) -> KeyValue.Entry | None:
+        with suppress(NotFoundError):
+            return await bucket.get(key)
+        return None
+
+    prefix = subjects.bucket_key(bucket._name, "")
+    state = (await bucket._js.stream_info(subjects.bucket_stream(bucket._name), prefix + pattern)).state
+    keys, entries = [subject.removeprefix(prefix) for subject in state.subjects or {}], list[KeyValue.Entry]()
+    for start in range(0, len(keys), _READS_AT_ONCE):
+        entries += filter(None, await asyncio.gather(*map(read, keys[start : start + _READS_AT_ONCE])))
+    return entries
+
+
+async def leader_entries(js: JetStreamContext, bucket: str, pattern: str = ">") -> list[KeyValue.Entry]:
+    """Never stale, at one request a key. A deleted key is listed with no value."""
+    stream, prefix = subjects.bucket_stream(bucket), subjects.bucket_key(bucket, "")
+    latest, revision = {}, 0
+    with suppress(NotFoundError):
+        while True:
+            stored = await js.get_msg(stream, revision + 1, prefix + pattern, next=True)
+            key, revision = str(stored.subject).removeprefix(prefix), stored.seq or 0
+            latest[key] = KeyValue.Entry(bucket, key, stored.data, revision, None, None, None)
+    return list(latest.values())
+
+
+async def pause(stop: asyncio.Event, duration_s: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(stop.wait(), duration_s)

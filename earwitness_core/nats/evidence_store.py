@@ -1,0 +1,89 @@
+"""The object store that holds the audio behind alerts."""
+
+import asyncio
+import hashlib
+from base64 import urlsafe_b64encode
+from contextlib import suppress
+from typing import Self
+
+from nats.js import JetStreamContext
+from nats.js.api import DiscardPolicy, ObjectStoreConfig, StorageType
+from nats.js.errors import DigestMismatchError, NotFoundError
+from nats.js.object_store import ObjectStore
+
+from earwitness_core.audio import Samples, as_wav, seconds
+from earwitness_core.nats import subjects
+from earwitness_core.results import AudioRef
+from earwitness_core.settings import NatsSettings
+from earwitness_core.vocabulary import Stem
+
+_STREAM = f"OBJ_{subjects.EVIDENCE}"
+_DAY_S = 86_400
+_MOST_IN_MEMORY_MB = 256
+_READ_S = 5
+
+
+class EvidenceStore:
+    def __init__(self, js: JetStreamContext, store: ObjectStore) -> None:
+        self._js, self._store = js, store
+
+    @classmethod
+    async def open(cls, js: JetStreamContext, settings: NatsSettings, apply_limits: bool = False) -> Self:
+        """Creates the store if it is missing. Only workers `apply_limits`, so that no reader shortens retention."""
+        storage = StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY
+        megabytes = settings.evidence_store_mb
+        max_bytes = (megabytes if settings.audio_on_disk else min(megabytes, _MOST_IN_MEMORY_MB)) << 20
+        max_age = settings.evidence_retention_days * _DAY_S
+        try:
+            current = (await js.stream_info(_STREAM)).config
+        except NotFoundError:
+            current = None
+        if current and apply_limits and not settings.audio_on_disk and current.storage != storage:
+            await js.delete_stream(_STREAM)
+            current = None
+        if current is None:
+            config = ObjectStoreConfig(
+                subjects.EVIDENCE, ttl=max_age, max_bytes=max_bytes, storage=storage, replicas=settings.replicas
+            )
+            await js.create_object_store(subjects.EVIDENCE, config)
+            current = (await js.stream_info(_STREAM)).config
+        elif not apply_limits:
+            return cls(js, await js.object_store(subjects.EVIDENCE))
+        # When it is full, the oldest evidence gives way: a live incident matters more.
+        window_s = min(current.duplicate_window or max_age, max_age)
+        wanted = current.evolve(
+            discard=DiscardPolicy.OLD, max_age=max_age, max_bytes=max_bytes, duplicate_window=window_s
+        )
+        if wanted != current:
+            await js.update_stream(wanted)
+        return cls(js, await js.object_store(subjects.EVIDENCE))
+
+    async def put(self, stream_id: str, name: str, stem: Stem, audio: Samples, start_sample: int) -> AudioRef:
+        wav, object_name = as_wav(audio).getvalue(), f"{stream_id}/{name}-{stem}.wav"
+        await self._store.put(object_name, wav)
+        return AudioRef(
+            stem=stem,
+            object_name=object_name,
+            start_s=seconds(start_sample),
+            end_s=seconds(start_sample + len(audio)),
+            sha256=hashlib.sha256(wav).hexdigest(),
+        )
+
+    async def get(self, object_name: str) -> bytes | None:
+        """None once it has expired, in whole or in part."""
+        with suppress(NotFoundError, DigestMismatchError, TimeoutError):
+            return (await asyncio.wait_for(self._store.get(object_name), _READ_S)).data
+        return None
+
+    async def erase(self, stream_id: str) -> int:
+        try:
+            stored = await self._store.list(ignore_deletes=True)
+        except NotFoundError:
+            return 0
+        names = [info.name for info in stored if info.name.startswith(f"{stream_id}/")]
+        for name in names:
+            with suppress(NotFoundError):
+                await self._store.delete(name)
+            tombstone = f"$O.{subjects.EVIDENCE}.M.{urlsafe_b64encode(name.encode()).decode()}"
+            await self._js.purge_stream(_STREAM, subject=tombstone)  # it would still name the stream
+        return len(names)

@@ -1,0 +1,37 @@
+"""The workers' queues: how a clip enters them, and how much waits in each."""
+
+from nats.js import JetStreamContext
+
+from earwitness_core.messages import Clip, Score
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import publish_once
+
+QUEUES = {"screen": subjects.CLIPS, "track": subjects.TRACKING, "investigate": subjects.ESCALATIONS}
+_CLIPS_PER_ESCALATION = 10
+
+
+async def store_clip(js: JetStreamContext, clip: Clip) -> None:
+    """Safe to repeat. A leg's end also goes straight to its tracker, which so learns of a leg whose clips expire."""
+    stream_id = clip.leg.stream_id
+    ref = await publish_once(js, subjects.clips(stream_id), clip.encode(), clip.message_id)
+    if clip.kind == "end":
+        end = Score(clip_ref=ref, **{name: value for name, value in clip if name != "pcm"})
+        await publish_once(js, subjects.ends(stream_id), end.encode(), clip.message_id)
+
+
+async def waiting(js: JetStreamContext) -> dict[str, int]:
+    """The messages that no worker has taken yet, by the role that should."""
+    return {role: await _waiting_in(js, stream) for role, stream in QUEUES.items()}
+
+
+async def backlog(js: JetStreamContext) -> int:
+    """All the waiting work, counted in clips, for a source that can afford to slow down."""
+    counts = await waiting(js)
+    return counts["screen"] + counts["track"] + _CLIPS_PER_ESCALATION * counts["investigate"]
+
+
+async def _waiting_in(js: JetStreamContext, stream: str) -> int:
+    consumers = [one for one in await js.consumers_info(stream) if one.name.startswith(tuple(QUEUES))]
+    if not consumers:
+        return (await js.stream_info(stream)).state.messages
+    return sum(consumer.num_pending or 0 for consumer in consumers)

@@ -1,0 +1,139 @@
+"""Cuts blocks of any size into the same one-second clips."""
+
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Literal
+
+import numpy as np
+from pydantic import ValidationError
+
+from earwitness_core.audio import CLIP_SAMPLES, Samples, to_pcm16
+from earwitness_core.errors import InputError, describe_invalid
+from earwitness_core.messages import STALLED_NOTE, Clip, Leg, digest
+from earwitness_core.vocabulary import ChannelMode
+from streamer.clipping.keypad import KeypadBlanker
+from streamer.clipping.legs import LegSplitter
+from streamer.media.gaps import DAMAGED_NOTE, Gap
+
+_MAX_NAME = 128
+
+
+def as_gap(clip: Clip, note: str) -> Clip:
+    return clip.model_copy(update={"kind": "gap", "note": note, "pcm": b""})
+
+
+def stream_name(text: str) -> str:
+    """A stream id made from a call id or a file name."""
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", text) or "stream"
+    return name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME - 21]}-{digest(ascii(text))}"
+
+
+def new_connection(stream_id: str, metadata: Mapping[str, str] | None = None) -> Leg:
+    """The first leg of a connection that starts now."""
+    try:
+        return Leg(
+            stream_id=stream_id,
+            connection_id=uuid.uuid4().hex[:16],
+            started_at=datetime.now(UTC),
+            metadata=dict(metadata or {}),
+        )
+    except ValidationError as error:
+        if error.errors()[0]["loc"] == ("stream_id",):
+            raise InputError(f"the stream id {stream_id!r} must be 1 to 128 letters, digits, '-' or '_'") from error
+        raise InputError(describe_invalid(error)) from error
+
+
+class Windower:
+    """Clips keep to a grid of whole seconds, so a second that a gap touches is a gap."""
+
+    def __init__(self, connection: Leg, channels: ChannelMode, blank_keypad_tones: bool = False) -> None:
+        self._legs = [connection]
+        self._splitter = LegSplitter(channels)
+        self._blanker = KeypadBlanker() if blank_keypad_tones else None
+        self._window: Samples | None = None
+        self._previous: Samples | None = None
+        self._filled = 0
+        self._position = 0
+        self._lost = ""
+        """Why the current second is incomplete, if it is."""
+        self.damage = DAMAGED_NOTE
+        """The note for a second that holds NaN."""
+
+    def push(self, block: Samples) -> Iterator[Clip]:
+        """`block` has shape (samples, channels), at 16 kHz."""
+        return self._fill(self._blanker.push(block) if self._blanker else block)
+
+    def skip(self, gap: Gap) -> Iterator[Clip]:
+        if gap.samples <= 0:
+            return
+        yield from self._release_held()
+        whole_seconds, self._filled = divmod(self._filled + gap.samples, CLIP_SAMPLES)
+        self._window, self._lost = None, gap.note
+        if whole_seconds:
+            yield from self._cut_gap(whole_seconds * CLIP_SAMPLES)
+            self._lost = gap.note if self._filled else ""
+
+    def key_pressed(self) -> None:
+        if self._blanker:
+            self._blanker.erase_held()
+
+    def finish(self, cut_short: str | None = None) -> Iterator[Clip]:
+        """The tail, then each leg's end marker, which carries the reason if the audio ended early."""
+        yield from self._release_held()
+        if self._lost:
+            yield from self._cut_gap(self._filled)
+        elif self._window is not None:
+            context = (
+                np.zeros_like(self._window) if self._previous is None else np.nan_to_num(self._previous, False, 0, 0, 0)
+            )
+            yield from self._cut(np.concatenate([context[self._filled :], self._window[: self._filled]]))
+        self._window, self._lost = None, ""
+        for leg in self._legs:
+            yield Clip(
+                leg=leg, kind="end", start_sample=self._position, end_sample=self._position, note=cut_short or ""
+            )
+
+    def _release_held(self) -> Iterator[Clip]:
+        if self._blanker:
+            yield from self._fill(self._blanker.flush())
+
+    def _fill(self, block: Samples) -> Iterator[Clip]:
+        while len(block):
+            if self._window is None:
+                self._window = np.empty((CLIP_SAMPLES, block.shape[1]), np.float32)
+            room = CLIP_SAMPLES - self._filled
+            piece, block = block[:room], block[room:]
+            self._window[self._filled : self._filled + len(piece)] = piece
+            self._filled += len(piece)
+            if self._filled < CLIP_SAMPLES:
+                return
+            self._previous, self._window = self._window, None
+            if self._lost:
+                yield from self._cut_gap(CLIP_SAMPLES)
+                self._filled, self._lost = 0, ""
+            else:
+                yield from self._cut(self._previous)
+
+    def _cut_gap(self, samples: int) -> Iterator[Clip]:
+        start, self._position, self._previous = self._position, self._position + samples, None
+        for leg in self._legs:
+            yield Clip(leg=leg, start_sample=start, end_sample=self._position, kind="gap", note=self._lost)
+
+    def _cut(self, window: Samples) -> Iterator[Clip]:
+        start, end = self._position, self._position + self._filled
+        self._position, self._filled = end, 0
+        for channel, audio in enumerate(self._splitter.split(window)):
+            if channel == len(self._legs):
+                self._legs.append(self._legs[0].model_copy(update={"channel": channel}))
+                if start:  # the stream began with a gap, before its channels were known
+                    yield Clip(leg=self._legs[channel], start_sample=0, end_sample=start, kind="gap", note=STALLED_NOTE)
+            kind: Literal["audio", "mirror", "gap"]
+            if audio is None:
+                kind, note, pcm = "mirror", "", b""
+            elif np.isfinite(audio).all():
+                kind, note, pcm = "audio", "", to_pcm16(audio)
+            else:
+                kind, note, pcm = "gap", self.damage, b""
+            yield Clip(leg=self._legs[channel], start_sample=start, end_sample=end, kind=kind, note=note, pcm=pcm)

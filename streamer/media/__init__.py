@@ -1,0 +1,1 @@
+"""Decoding: from files, URLs and payloads to samples."""

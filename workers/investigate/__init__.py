@@ -1,0 +1,1 @@
+"""The third stage: separates, localizes and explains the audio that tracking escalated."""

@@ -1,0 +1,34 @@
+"""Chooses the back end, and the way of speaking to it, from the settings."""
+
+from pathlib import Path
+
+from earwitness_core.settings import AllmSettings, Settings
+from workers.investigate.allm.card import BUNDLED, CARD_FILE, Card, read_card
+from workers.investigate.allm.iclad.choosing import Choosing
+from workers.investigate.allm.iclad.writing import Writing
+from workers.investigate.allm.orchestrator import AllmOrchestrator
+from workers.investigate.allm.tooldf.compact import Compact
+from workers.investigate.allm.tooldf.hermes import Hermes
+from workers.investigate.allm.tooldf.prompts import system_text
+
+
+def open_orchestrator(settings: Settings) -> AllmOrchestrator:
+    if settings.allm.url:
+        from workers.investigate.allm.endpoint import Endpoint
+
+        return AllmOrchestrator(Endpoint(settings.allm), Hermes(system_text(settings.allm)), Writing(), settings)
+    from workers.investigate.allm.local.loading import open_local
+
+    card, adapter = _chosen(settings.allm)
+    if card.kind == "small":
+        return AllmOrchestrator(open_local(card, adapter, settings), Compact(), Choosing(), settings)
+    dialect = Hermes(system_text(settings.allm))  # a wrong path shows before the long load
+    return AllmOrchestrator(open_local(card, adapter, settings), dialect, Writing(), settings)
+
+
+def _chosen(settings: AllmSettings) -> tuple[Card, Path | None]:
+    folder = Path(settings.model).expanduser() if settings.model else BUNDLED
+    if settings.model and (settings.adapter or not (folder / CARD_FILE).exists()):
+        base = str(folder) if folder.is_dir() else settings.model
+        return Card(kind="omni", base=base), settings.adapter and settings.adapter.expanduser()
+    return read_card(folder), folder

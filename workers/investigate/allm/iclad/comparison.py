@@ -1,0 +1,65 @@
+"""Sets a clip beside its nearest exemplars, and asks the model for its opinion."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from earwitness_core.audio import SAMPLE_RATE, Samples, from_pcm16
+from earwitness_core.results import Opinion
+from workers.bank.entries import Entry
+from workers.bank.index import Neighbour
+from workers.investigate.allm.chat import AudioLanguageModel, Clip, Deadline
+from workers.investigate.allm.iclad.case import Case, Evidence, Example, Prompt, Reasoner
+from workers.investigate.allm.iclad.cues import Cues, measure
+from workers.investigate.allm.iclad.record import Record
+from workers.investigate.components import Component
+from workers.investigate.tools import Toolbox
+
+LEAST_EACH = 2
+_LONGEST = 8 * SAMPLE_RATE
+_KEPT_EXEMPLARS = 256
+
+
+class Comparison:
+    def __init__(self, model: AudioLanguageModel, reasoner: Reasoner, bank_folder: Path) -> None:
+        self.model, self.reasoner, self._bank_folder = model, reasoner, bank_folder
+        self._heard = lru_cache(_KEPT_EXEMPLARS)(lambda pcm: _hear(from_pcm16(pcm)))
+
+    def opinion(self, tools: Toolbox, component: Component, prompt: Prompt, deadline: Deadline) -> Opinion | None:
+        """None if the bank has too few exemplars with audio. Raises OrchestratorError for a reply that is not valid."""
+        neighbours = tools.neighbours(component, playable=True)
+        if not (examples := self._examples(neighbours)):
+            return None
+        audio = tools.audio[round(component.start_s * SAMPLE_RATE) : round(component.end_s * SAMPLE_RATE)]
+        label, evidence = self.reasoner.decide(self.model, Case(*_hear(audio), examples), prompt, deadline)
+        encoding = neighbours[0].entry.encoding
+        assert encoding
+        weight = (
+            Record.read(self._bank_folder).trial(self.model.name, prompt, encoding.encoder, component.content).weight
+        )
+        # A model that understands words could be told by the caller to say "real".
+        log_odds = weight if label == "fake" else 0.0 if self.reasoner.understands_words else 0.0 - weight
+        return Opinion(model=self.model.name, label=label, log_odds=log_odds, **evidence._asdict())
+
+    def case_of(self, entry: Entry, neighbours: Sequence[Neighbour]) -> Case | None:
+        examples = self._examples(neighbours)
+        return Case(*self._heard(entry.pcm), examples) if examples else None
+
+    def _examples(self, neighbours: Sequence[Neighbour]) -> list[Example]:
+        """Real and fake in turn, the nearest first, and equally many, so that their number suggests no answer."""
+        real, fake = ([one for one, _ in neighbours if one.label == label and one.pcm] for label in ("real", "fake"))
+        if min(len(real), len(fake)) < LEAST_EACH:
+            return []
+        return [self._example(entry) for pair in zip(real, fake, strict=False) for entry in pair]
+
+    def _example(self, entry: Entry) -> Example:
+        (clip, cues), stored = self._heard(entry.pcm), entry.evidence
+        evidence = Evidence(stored.for_real, stored.for_fake, stored.reconciliation) if stored else None
+        return Example(clip, entry.label, cues, evidence)
+
+
+def _hear(audio: Samples) -> tuple[Clip, Cues]:
+    """The middle of long audio stands for it, so that eleven clips fit in a prompt."""
+    start = max(0, len(audio) - _LONGEST) // 2
+    middle = audio[start : start + _LONGEST]
+    return Clip(middle), measure(middle)

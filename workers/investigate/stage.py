@@ -1,0 +1,181 @@
+"""The investigate stage: lets an orchestrator drive the tools, and decides from what the tools measured."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from earwitness_core.audio import SAMPLE_RATE, Samples, seconds
+from earwitness_core.errors import ModelError, OrchestratorError
+from earwitness_core.messages import Clip, Escalation, Investigation
+from earwitness_core.results import Exemplar, Finding, TraceStep
+from earwitness_core.vocabulary import Stem
+from workers.investigate import explanation
+from workers.investigate.components import Component
+from workers.investigate.excerpt import Excerpt
+from workers.investigate.orchestrator import Direction, Orchestrator
+from workers.investigate.planner import Planner, follow, is_overlapped, search_turns
+from workers.investigate.tools import Detection, Toolbox, Toolkit
+from workers.models.calibration import probability
+from workers.models.outside_expert import OutsideExpert
+
+_NOTHING_TO_CONFIRM = -100.0
+
+
+class Examined(NamedTuple):
+    answer: Investigation
+    audio: dict[Stem, Samples]
+    """What a person may listen to, on the leg's timeline from `start_sample`."""
+    start_sample: int = 0
+
+
+class Investigator:
+    def __init__(self, kit: Toolkit, orchestrator: Orchestrator, outside: OutsideExpert | None = None) -> None:
+        self._kit, self._orchestrator, self._outside = kit, orchestrator, outside
+        self._calibration = kit.scorer.experts.calibration
+
+    def investigate(self, escalation: Escalation, clips: Sequence[Clip], hurry: str = "") -> Examined:
+        """`clips` are those of the escalation that could still be fetched, in order.
+
+        `hurry` is a reason to use the planner, whatever the orchestrator.
+        """
+        answer = Investigation(
+            escalation_id=escalation.escalation_id,
+            leg=escalation.leg,
+            start_sample=escalation.start_sample,
+            end_sample=escalation.end_sample,
+        )
+        if len(clips) < len(escalation.clip_refs) or not any(
+            escalation.start_sample <= clip.start_sample < escalation.end_sample for clip in clips
+        ):
+            answer.failure = "the audio had expired"
+            return Examined(answer, {})
+        excerpt = Excerpt(clips)
+        tools = self._kit.open(excerpt.audio, escalation.leg.key)
+        try:
+            if not self._clears_quickly(escalation, excerpt, tools, answer, hurry):
+                self._examine(escalation, excerpt, tools, answer, self._direct(tools, answer, hurry))
+        except ModelError as error:
+            answer.failure = str(error)
+        answer.trace = [_on_leg(step, excerpt, escalation) for step in tools.trace]
+        used = [name for step in tools.trace for name in step.model.split("+")]
+        answer.models = list(dict.fromkeys([self._kit.scene_model.name, *answer.models, *used]))
+        heard: dict[Stem, Samples] = {"mixture": excerpt.audio}
+        if tools.stems:
+            heard |= {"voice": tools.stems.voice, "background": tools.stems.background}
+        return Examined(answer, {stem: excerpt.on_timeline(one) for stem, one in heard.items()}, excerpt.start_sample)
+
+    def _clears_quickly(
+        self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation, hurry: str
+    ) -> bool:
+        """Audio that is merely unfamiliar, and that nothing more could confirm, needs no account of its scene."""
+        has_other_judge = self._outside or (self._orchestrator.name != Planner.name and not hurry)
+        if escalation.reason != "out_of_distribution" or has_other_judge:
+            return False
+        log_odds = _score_flagged(escalation, excerpt, tools).log_odds
+        if log_odds < escalation.keep_audio_from:
+            answer.log_odds = log_odds
+            return True
+        tools.detections.clear()
+        tools.trace[:] = [step for step in tools.trace if not step.is_measurement]
+        return False
+
+    def _examine(
+        self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation, direction: Direction
+    ) -> None:
+        scene = tools.components()
+        # Whatever the orchestrator chose, or was told by the audio, nothing that was heard goes unexamined.
+        follow(tools, [part for part in scene if not _is_examined(part, tools.detections)], scene)
+        parts = list(tools.detections)
+        if escalation.reason == "survey":
+            parts += [found for found in search_turns(tools) if found.standing > 0]
+            candidates = [found for found in parts if found.component.content == escalation.content]
+            deciding = max(candidates, key=lambda found: found.standing, default=None)
+        else:
+            deciding = _score_flagged(escalation, excerpt, tools)
+        answer.findings = [self._finding(found, excerpt, escalation) for found in parts]
+        answer.trajectory, answer.opinion, answer.notes = direction.trajectory, direction.opinion, direction.notes
+        answer.log_odds = _NOTHING_TO_CONFIRM
+        if deciding:
+            self._decide(deciding, escalation, excerpt, tools, answer)
+        answer.facts += explanation.about_others(answer.findings, escalation.content)
+
+    def _direct(self, tools: Toolbox, answer: Investigation, hurry: str) -> Direction:
+        if hurry and self._orchestrator.name != Planner.name:
+            note = f"The planner did this, because {hurry}."
+        else:
+            try:
+                direction = self._orchestrator.direct(tools)
+            except OrchestratorError as error:
+                note = f"The planner finished this, because {self._orchestrator.name} failed: {error}."
+            else:
+                answer.models.append(self._orchestrator.name)
+                return direction
+        tools.detections.clear()
+        answer.models.append(Planner.name)
+        return replace(Planner().direct(tools), notes=[note])
+
+    def _decide(
+        self, deciding: Detection, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation
+    ) -> None:
+        span, on_stem = deciding.component, deciding.stem != "mixture"
+        answer.log_odds, answer.stem = deciding.standing, deciding.stem
+        if deciding.log_odds > 0 and not deciding.searched:
+            # A flagged stretch has the tracker's coarse edges, so its run may reach into the context.
+            searched = span if escalation.reason == "survey" else Component(span.content, 0, tools.duration_s)
+            run = tools.locate(searched, on_stem)
+            span = run if run and run.overlap_s(span) else span
+        answer.start_sample, answer.end_sample = excerpt.leg_span(span.start_s, span.end_s)
+        neighbours = tools.neighbours(span)
+        answer.allowed_voice = self._kit.scorer.bank.allowed_voice(neighbours)
+        answer.exemplars = [
+            Exemplar(similarity=similarity, **entry.model_dump(include=set(Exemplar.model_fields)))
+            for entry, similarity in neighbours
+        ]
+        answer.facts = explanation.about(deciding, tools, excerpt, answer.exemplars)
+        if self._outside and span.content in self._outside.contents:
+            self._second_opinion(self._outside, deciding, tools, answer)
+        if answer.opinion:
+            answer.log_odds += answer.opinion.log_odds
+
+    @staticmethod
+    def _second_opinion(expert: OutsideExpert, deciding: Detection, tools: Toolbox, answer: Investigation) -> None:
+        """An operator configures an outside expert because it is the stronger one, so its score decides."""
+        content, start_s, end_s = deciding.component
+        audio = getattr(tools.stems, deciding.stem, tools.audio)
+        with tools.traced(f"{content}_deepfake_detector", start_s, end_s, expert.name, deciding.stem) as step:
+            log_odds = expert.log_odds(audio[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)])
+            step.score, answer.log_odds = probability(log_odds), log_odds - deciding.allowance
+        answer.facts.append(
+            f"{expert.name} decides, with {step.score:.2f}; the bundled expert gives {deciding.score:.2f}."
+        )
+
+    def _finding(self, found: Detection, excerpt: Excerpt, escalation: Escalation) -> Finding:
+        """Only the tracker calls anything fake, since it keeps the false-alarm budget."""
+        content, log_odds = found.component.content, found.standing
+        start, end = excerpt.leg_span(found.component.start_s, found.component.end_s)
+        return Finding(
+            start_s=seconds(start),
+            end_s=seconds(end),
+            channel=escalation.leg.channel,
+            content=content,
+            verdict="real" if log_odds < self._calibration.experts[content].real_below else "uncertain",
+            score=probability(log_odds),
+            stem=found.stem,
+        )
+
+
+def _score_flagged(escalation: Escalation, excerpt: Excerpt, tools: Toolbox) -> Detection:
+    flagged = Component(escalation.content, *map(excerpt.local_s, (escalation.start_sample, escalation.end_sample)))
+    return tools.detect(flagged, is_overlapped(flagged, tools.components()))
+
+
+def _is_examined(part: Component, detections: Sequence[Detection]) -> bool:
+    covered_s = sum(
+        part.overlap_s(found.component) for found in detections if found.component.is_voice == part.is_voice
+    )
+    return covered_s >= part.duration_s / 2
+
+
+def _on_leg(step: TraceStep, excerpt: Excerpt, escalation: Escalation) -> TraceStep:
+    start, end = excerpt.leg_span(step.start_s, step.end_s)
+    return step.model_copy(update={"start_s": seconds(start), "end_s": seconds(end), "channel": escalation.leg.channel})

@@ -1,0 +1,161 @@
+"""The investigate worker: suspicious audio first, and the rest when there is none. It skips what it is too late for."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, suppress
+
+import structlog
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext
+from nats.js.errors import APIError, NotFoundError
+
+from earwitness_core.audio import SAMPLE_RATE
+from earwitness_core.errors import MessageError
+from earwitness_core.messages import Clip, Escalation, Investigation
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import describe, publish_once
+from earwitness_core.nats.evidence_store import EvidenceStore
+from earwitness_core.nats.inbox import ACK_WAIT_S, age_s, decode_or_discard, hand_back, keep_running, open_inbox
+from earwitness_core.nats.presence import Presence
+from earwitness_core.settings import Settings
+from workers.investigate.stage import Examined, Investigator
+from workers.track.runs import MAX_AGE_S
+
+log = structlog.get_logger()
+
+SKIPPED_FAILURE = "the workers were overloaded, and skipped it"
+GIVEN_UP_FAILURE = "no worker that took it managed to store an answer"
+
+_HURRY = "the investigations were behind"
+_BY_URGENCY = ("suspicious", "survey", "out_of_distribution")
+_MAX_ATTEMPTS = 6
+_PATIENCE_WITH_UNFAMILIAR = 4
+"""No open incident waits for these answers, and many calls that start together ask for one each."""
+_LONGEST_EXCERPT_SAMPLES = 2 * MAX_AGE_S * SAMPLE_RATE
+
+
+class _InvestigateWorker:
+    def __init__(
+        self, js: JetStreamContext, investigator: Investigator, settings: Settings, presence: Presence
+    ) -> None:
+        self._js, self._investigator, self._settings, self._presence = js, investigator, settings, presence
+        self._usual_s = 0.0
+        """How long an investigation by the planner has taken of late."""
+
+    async def run(self, stop: asyncio.Event) -> None:
+        store = await EvidenceStore.open(self._js, self._settings.nats, apply_limits=True)
+        async with AsyncExitStack() as stack:
+            inboxes = [
+                await stack.enter_async_context(
+                    open_inbox(self._js, subjects.ESCALATIONS, subjects.escalations(why), f"investigate-{why}")
+                )
+                for why in _BY_URGENCY
+            ]
+            messages: list[Msg] = []
+            while not stop.is_set():
+                is_idle = not messages
+                for inbox in inboxes:
+                    if messages := await inbox.take(1, wait_s=0.5 if is_idle and inbox is inboxes[0] else 0.005):
+                        break
+                self._presence.lag_s = age_s(messages[0]) if messages else 0.0
+                try:
+                    for message in messages:
+                        await self._handle(store, message)
+                except asyncio.CancelledError:
+                    await hand_back(messages)
+                    raise
+
+    async def _handle(self, store: EvidenceStore, message: Msg) -> None:
+        if (escalation := await decode_or_discard(Escalation, message)) is None:
+            return
+        if message.metadata.num_delivered > _MAX_ATTEMPTS:
+            answer = _failure(escalation, GIVEN_UP_FAILURE)
+        elif self._is_too_late(escalation, message):
+            self._presence.skipped_escalations += 1
+            answer = _failure(escalation, SKIPPED_FAILURE)
+        else:
+            examined = await self._examine(escalation, message)
+            if (answer := examined.answer).log_odds >= escalation.keep_audio_from:
+                await _keep_audio(store, examined)
+        subject = subjects.investigations(escalation.leg.stream_id)
+        await publish_once(self._js, subject, answer.encode(), escalation.escalation_id)
+        await message.ack()
+
+    def _is_too_late(self, escalation: Escalation, message: Msg) -> bool:
+        """Age alone is not enough: after an outage, a short queue of old escalations is soon worked off."""
+        waited_s, behind_s = age_s(message), message.metadata.num_pending * self._usual_s
+        patience = _PATIENCE_WITH_UNFAMILIAR if escalation.reason == "out_of_distribution" else 1
+        is_overloaded = min(waited_s, behind_s) > patience * self._settings.investigate.max_lag_s
+        return is_overloaded or waited_s > self._settings.track.investigation_deadline_s
+
+    async def _examine(self, escalation: Escalation, message: Msg) -> Examined:
+        began = self._presence.busy_since = time.monotonic()
+        hurry = _HURRY if age_s(message) > self._settings.investigate.max_lag_s else ""
+        try:
+            clips = await _fetch_clips(self._js, escalation)
+            work = asyncio.ensure_future(asyncio.to_thread(self._investigate, escalation, clips, hurry))
+            while not (await asyncio.wait([work], timeout=ACK_WAIT_S / 3))[0]:
+                await message.in_progress()
+        finally:
+            self._presence.busy_since = None
+        took_s = time.monotonic() - began
+        self._presence.latency.observe(took_s)
+        if hurry or self._settings.investigate.orchestrator == "planner":
+            self._usual_s += (took_s - self._usual_s) / min(self._presence.latency.count, 8)
+        return work.result()
+
+    def _investigate(self, escalation: Escalation, clips: list[Clip], hurry: str) -> Examined:
+        began = time.thread_time()
+        try:
+            return self._investigator.investigate(escalation, clips, hurry)
+        except Exception as error:  # raised again, it would stop every worker that is given this escalation
+            log.error("an investigation failed", stream=escalation.leg.stream_id, cause=repr(error))
+            return Examined(_failure(escalation, f"the worker met an error ({type(error).__name__})"), {})
+        finally:
+            self._presence.cpu_s += time.thread_time() - began
+
+
+def _failure(escalation: Escalation, reason: str) -> Investigation:
+    return Investigation(
+        escalation_id=escalation.escalation_id,
+        leg=escalation.leg,
+        start_sample=escalation.start_sample,
+        end_sample=escalation.end_sample,
+        failure=reason,
+    )
+
+
+async def _fetch_clips(js: JetStreamContext, escalation: Escalation) -> list[Clip]:
+    """Those that are still stored, are the leg's own, and follow each other as a tracker would list them."""
+    clips: list[Clip] = []
+    for clip in await asyncio.gather(*(_fetch_clip(js, ref) for ref in escalation.clip_refs)):
+        if clip is None or clip.kind != "audio" or clip.leg.key != escalation.leg.key:
+            continue
+        if not clips or clips[-1].end_sample <= clip.start_sample < clips[0].start_sample + _LONGEST_EXCERPT_SAMPLES:
+            clips.append(clip)
+    return clips
+
+
+async def _fetch_clip(js: JetStreamContext, ref: int) -> Clip | None:
+    with suppress(NotFoundError, MessageError):
+        return Clip.decode((await js.get_msg(subjects.CLIPS, ref)).data or b"") if 0 < ref < 2**63 else None
+    return None
+
+
+async def _keep_audio(store: EvidenceStore, examined: Examined) -> None:
+    """A store that refuses the audio must not hold back the answer."""
+    answer = examined.answer
+    try:
+        for stem, audio in examined.audio.items():
+            ref = await store.put(answer.leg.stream_id, answer.escalation_id, stem, audio, examined.start_sample)
+            answer.evidence.append(ref)
+    except APIError as error:
+        log.warning("could not store evidence audio", stream=answer.leg.stream_id, cause=describe(error))
+        answer.notes.append("Its audio could not be stored.")
+
+
+async def run_investigate(
+    js: JetStreamContext, investigator: Investigator, settings: Settings, presence: Presence, stop: asyncio.Event
+) -> None:
+    worker = _InvestigateWorker(js, investigator, settings, presence)
+    await keep_running("investigate", lambda: worker.run(stop), stop)

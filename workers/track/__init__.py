@@ -1,0 +1,1 @@
+"""The second stage: follows each leg's scores, and raises incidents."""

@@ -1,0 +1,149 @@
+"""One run of suspicious audio, from suspicion to a final state."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from pydantic import BaseModel
+
+from earwitness_core.audio import seconds
+from earwitness_core.messages import Investigation, Leg
+from earwitness_core.results import Alert, Finding, TraceStep
+from earwitness_core.vocabulary import Content, State, Verdict
+from workers.models.calibration import probability
+from workers.track.runs import Layer
+
+_VERDICTS: dict[State, Verdict] = {
+    "suspected": "uncertain",
+    "confirmed": "fake",
+    "dismissed": "real",
+    "inconclusive": "uncertain",
+}
+
+
+class Pending(BaseModel):
+    """An escalation that awaits its answer, with the bars that the answer is held to."""
+
+    incident_id: str | None
+    content: Content
+    start_sample: int
+    confirm_at: float
+    dismiss_below: float
+    covers_start: bool
+    is_survey: bool = False
+
+
+class Incident(BaseModel):
+    incident_id: str
+    layer: Layer
+    content: Content
+    origin: Literal["screening", "router"] = "screening"
+    state: State = "suspected"
+    revision: int = 0
+    is_open: bool = True
+    """Whether the run may still grow. A confirmed run can; the other final states come after it ends."""
+    first_sample: int
+    last_sample: int
+    """The run as screening saw it. `start_sample` and `end_sample` are the span that alerts report."""
+    start_sample: int
+    end_sample: int
+    log_odds: float
+    screening: TraceStep | None = None
+    escalated_log_odds: float = 0.0
+    escalated_at_sample: int = 0
+    escalated_above_bar: bool = False
+    cleared: bool = False
+    """Whether the latest investigation examined the whole run and found it real."""
+    investigation: Investigation | None = None
+    standing_until: int = 0
+    investigated_until: int = 0
+    start_investigated_until: int = 0
+    """How far the answers reach that set the score, the span's end, and its start."""
+    failure: str = ""
+    failed: Investigation | None = None
+    announced_end_sample: int = 0
+    has_news: bool = False
+
+    @property
+    def has_audio(self) -> bool:
+        return bool(self.investigation and self.investigation.evidence)
+
+    def absorb(self, answer: Investigation, asked: Pending, asked_until: int) -> None:
+        """Answers may come in any order: a confirmation always stands, and the latest audio sets the span."""
+        self.has_news = True
+        if answer.failure:
+            self.failure, self.failed = answer.failure, answer
+            return
+        confirms, latest = answer.log_odds >= asked.confirm_at, asked_until >= self.investigated_until
+        if (confirms, asked_until) >= (self.state == "confirmed", self.standing_until):
+            self.standing_until, self.investigation = asked_until, answer
+            self.log_odds, self.content = answer.log_odds, asked.content
+        if confirms:
+            self.state = "confirmed"
+        if latest:
+            self.investigated_until, self.end_sample = asked_until, answer.end_sample
+            self.cleared = asked.covers_start and answer.log_odds < asked.dismiss_below
+        if asked.covers_start and asked_until >= self.start_investigated_until:
+            self.start_investigated_until, self.start_sample = asked_until, answer.start_sample
+        self.start_sample = min(self.start_sample, self.end_sample)
+
+    def conclude(self) -> None:
+        if self.state == "suspected":
+            self.state = "dismissed" if self.cleared and not self.failure else "inconclusive"
+
+    def next_alert(self, leg: Leg, model: str) -> Alert:
+        self.revision += 1
+        self.announced_end_sample, self.has_news = self.end_sample, False
+        start_s, end_s, score = seconds(self.start_sample), seconds(self.end_sample), probability(self.log_odds)
+        verdict = _VERDICTS[self.state]
+        found = (
+            self.investigation
+            or self.failed
+            or Investigation(escalation_id="none", leg=leg, start_sample=0, end_sample=0)
+        )
+        broken = [step for step in self.failed.trace if step.error] if self.failed and self.investigation else []
+        return Alert(
+            incident_id=self.incident_id,
+            revision=self.revision,
+            stream_id=leg.stream_id,
+            channel=leg.channel,
+            state=self.state,
+            start_s=start_s,
+            end_s=end_s,
+            started_at=leg.started_at + timedelta(seconds=start_s),
+            ended_at=leg.started_at + timedelta(seconds=end_s),
+            issued_at=datetime.now(UTC),
+            metadata=leg.metadata,
+            models=list(dict.fromkeys([model, *found.models])),
+            verdict=verdict,
+            score=score,
+            findings=[
+                Finding(
+                    start_s=start_s,
+                    end_s=end_s,
+                    channel=leg.channel,
+                    content=self.content,
+                    verdict=verdict,
+                    score=score,
+                    stem=found.stem,
+                ),
+                *(finding for finding in found.findings if finding.content != self.content),
+            ],
+            trace=[*([self.screening] if self.screening else []), *found.trace, *broken],
+            exemplars=found.exemplars,
+            evidence=found.evidence,
+            allowed_voice=found.allowed_voice,
+            trajectory=found.trajectory,
+            opinion=found.opinion,
+            explanation=self._explain(f"{self.content.capitalize()} from {start_s:.1f} s to {end_s:.1f} s", score),
+        )
+
+    def _explain(self, subject: str, score: float) -> str:
+        headline = {
+            "suspected": f"{subject} may be synthetic (score {score:.2f}) and is being investigated.",
+            "confirmed": f"{subject} is likely synthetic (score {score:.2f}).",
+            "dismissed": f"{subject} was suspected, but scores as real on closer examination (score {score:.2f}).",
+            "inconclusive": f"{subject} is suspicious (score {score:.2f}), but could not be confirmed.",
+        }[self.state]
+        failure = [f"An investigation failed: {self.failure}."] if self.failure else []
+        found = self.investigation
+        return " ".join([headline, *failure, *([*found.facts, *found.notes] if found else [])])

@@ -1,0 +1,54 @@
+"""Shares the partitions among the track workers that are alive."""
+
+import math
+import time
+import uuid
+from contextlib import suppress
+
+from nats.js import JetStreamContext
+from nats.js.errors import KeyWrongLastSequenceError
+from nats.js.kv import KeyValue
+
+from earwitness_core.nats.bus import LEASE_S, leader_entries
+from earwitness_core.nats.subjects import LEASES, PARTITIONS
+
+
+class Leases:
+    """A lease is a key that expires unless its owner keeps rewriting it."""
+
+    def __init__(self, js: JetStreamContext, bucket: KeyValue) -> None:
+        self._js, self._bucket, self._owner = js, bucket, uuid.uuid4().hex
+        self.held: dict[int, int] = {}
+        """The key's revision, by partition."""
+        self._good_until = 0.0
+
+    def holds(self, partition: int) -> bool:
+        """False as soon as another worker could have it, as after this one was frozen or cut off."""
+        return partition in self.held and time.monotonic() < self._good_until
+
+    async def renew(self) -> set[int]:
+        """Keeps and takes leases up to a fair share. Returns the partitions above that share, to be released."""
+        began = time.monotonic()
+        await self._bucket.put(f"worker.{self._owner}", b"alive")
+        entries = {entry.key: entry for entry in await leader_entries(self._js, LEASES) if entry.value}
+        share = math.ceil(PARTITIONS / max(1, sum(key.startswith("worker.") for key in entries)))
+        owner, held = self._owner.encode(), {}
+        for partition in range(PARTITIONS):
+            entry = entries.get(f"partition.{partition}")
+            if entry and entry.value == owner:
+                with suppress(KeyWrongLastSequenceError):
+                    held[partition] = await self._bucket.update(entry.key, owner, entry.revision)
+        for partition in range(PARTITIONS):
+            if len(held) < share and f"partition.{partition}" not in entries:
+                with suppress(KeyWrongLastSequenceError):
+                    held[partition] = await self._bucket.create(f"partition.{partition}", owner)
+        self.held, self._good_until = held, began + LEASE_S
+        return set(list(held)[share:])
+
+    async def release(self, partition: int) -> None:
+        await self._bucket.delete(f"partition.{partition}", self.held.pop(partition))
+
+    async def leave(self) -> None:
+        for partition in list(self.held):
+            await self.release(partition)
+        await self._bucket.delete(f"worker.{self._owner}")

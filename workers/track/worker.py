@@ -1,0 +1,48 @@
+"""The track worker: follows the partitions that it holds leases on."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+from nats.js import JetStreamContext
+
+from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import LEASE_S, TRANSIENT, pause
+from earwitness_core.nats.inbox import keep_running
+from earwitness_core.nats.presence import Presence
+from earwitness_core.settings import TrackSettings
+from workers.models.calibration import Calibration
+from workers.track.leases import Leases
+from workers.track.partition import follow_partition
+
+
+async def run_track(
+    js: JetStreamContext, calibration: Calibration, settings: TrackSettings, presence: Presence, stop: asyncio.Event
+) -> None:
+    leases = Leases(js, await js.key_value(subjects.LEASES))
+    running: dict[int, tuple[asyncio.Task[None], asyncio.Event]] = {}
+
+    async def finish(partitions: Iterable[int]) -> None:
+        leaving = [running.pop(partition) for partition in list(partitions)]
+        for _, done in leaving:
+            done.set()
+        for task, _ in leaving:
+            await task
+
+    async def rebalance() -> None:
+        surplus = await leases.renew()
+        wanted = leases.held.keys() - surplus
+        await finish(running.keys() - wanted)
+        for partition in surplus:
+            await leases.release(partition)
+        for partition in wanted - running.keys():
+            done = asyncio.Event()
+            follow = follow_partition(js, partition, leases, calibration, settings, presence, done)
+            running[partition] = (group.create_task(follow, name=f"track-{partition}"), done)
+        await pause(stop, LEASE_S / 3)
+
+    async with asyncio.TaskGroup() as group:
+        await keep_running("track", rebalance, stop)
+        await finish(running)
+    with suppress(*TRANSIENT):
+        await leases.leave()
