@@ -85,14 +85,14 @@ class Timeline:
 
 def _urgency(score: Score) -> tuple[bool, bool, float]:
     if score.reading:
-        return False, layer_of(score.reading.content) == "voice", score.reading.evidence
+        return False, layer_of(score.reading.content) == "voice", score.reading.llr
     return score.kind == "gap", False, -2000 if score.kind == "mirror" else -1001
 
 
 def _mark(score: Score) -> tuple[str, str]:
     if score.reading is None:
         return {"gap": ("?", "yellow"), "mirror": ("=", "dim")}.get(score.kind, ("·", "dim"))
-    level = probability(score.reading.evidence / 2)
+    level = probability(score.reading.llr / 2)
     return _BARS[
         min(int(level * len(_BARS)), len(_BARS) - 1)
     ], "red" if level > 0.8 else "yellow" if level > 0.5 else "green"

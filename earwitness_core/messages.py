@@ -111,10 +111,10 @@ class Reading(Message):
     """What the models made of one second of signal."""
 
     content: Content
-    """The foreground, whose expert gave the evidence."""
+    """The foreground, whose expert gave the score."""
     present: list[Content]
-    evidence: Annotated[float, Field(ge=-1000, le=1000)]
-    """Log odds of fake that a long run of such clips would justify."""
+    llr: Annotated[float, Field(ge=-1000, le=1000)]
+    """The log-likelihood ratio of fake to real that a long run of such clips would justify."""
     out_of_distribution: bool = False
 
 

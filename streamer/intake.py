@@ -14,7 +14,7 @@ from earwitness_core.errors import EarwitnessError
 from earwitness_core.messages import STALLED_NOTE, Leg
 from earwitness_core.settings import Settings
 from streamer.clipping.clip_writer import ClipWriter
-from streamer.clipping.leg_clock import STALL_S, Timeline
+from streamer.clipping.leg_clock import STALL_S, LegClock
 from streamer.clipping.windowing import Windower, new_connection, stream_name
 from streamer.outbox import Outbox
 from streamer.pauses import PauseGate, Pauses
@@ -135,7 +135,7 @@ class Connection:
         self.on_tick: Callable[[], object] = lambda: None
         self.on_end: Callable[[], object] = lambda: None
         """For a source that holds audio back, or has yet to read it."""
-        self.legs: dict[int, Timeline] = {}
+        self.legs: dict[int, LegClock] = {}
         self.outbox = Outbox(intake.js)
         self._gate: PauseGate | None = None
         self._metadata: Mapping[str, object] = {}
@@ -156,9 +156,9 @@ class Connection:
         """Announces a leg, so that it is reported as stalled if its audio never comes."""
         self._expected[channel] = metadata or {}
 
-    def leg(self, channel: int = 0, metadata: Mapping[str, object] | None = None, age_s: float = 0.0) -> Timeline:
-        if timeline := self.legs.get(channel):
-            return timeline
+    def leg(self, channel: int = 0, metadata: Mapping[str, object] | None = None, age_s: float = 0.0) -> LegClock:
+        if leg_clock := self.legs.get(channel):
+            return leg_clock
         if self._first is None:
             first = new_connection(self.stream_id)
             first.started_at -= timedelta(seconds=age_s)
@@ -170,11 +170,11 @@ class Connection:
             update={"channel": channel, "metadata": fitted_metadata({**own, **self._metadata, **own})}
         )
         windower = Windower(leg, audio.channels, audio.blank_keypad_tones)
-        timeline = self.legs[channel] = Timeline(
+        leg_clock = self.legs[channel] = LegClock(
             ClipWriter(windower, lambda clip: self.outbox.put(gate(clip))), began_at
         )
-        timeline.stall_s = self.stall_s
-        return timeline
+        leg_clock.stall_s = self.stall_s
+        return leg_clock
 
     def due_in_s(self) -> float:
         """How long its socket can be left unread without delaying a clip."""
@@ -194,8 +194,8 @@ class Connection:
         if self._gate and now - self._started_at > self.stall_s:
             for channel in self._expected:
                 self.leg(channel, age_s=now - self._started_at)
-        for timeline in self.legs.values():
-            timeline.tick()
+        for leg_clock in self.legs.values():
+            leg_clock.tick()
 
     def guarded(self, step: Callable[[], object]) -> None:
         """For work done on a task that other connections share."""
@@ -237,9 +237,9 @@ class Connection:
             for channel in self._expected or ([] if self.legs else [0]):
                 if channel not in self.legs:
                     silent.append(self.leg(channel))
-            for timeline in self.legs.values():
-                note = cut_short or (STALLED_NOTE if timeline in silent else "")
-                timeline.finish(note[:_MAX_VALUE])
+            for leg_clock in self.legs.values():
+                note = cut_short or (STALLED_NOTE if leg_clock in silent else "")
+                leg_clock.finish(note[:_MAX_VALUE])
         finally:
             self._gate.close()
             self.outbox.close()

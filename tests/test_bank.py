@@ -88,7 +88,7 @@ async def test_no_audio_is_stored_when_the_site_keeps_none(misjudged, settings):
 
 
 def test_a_bank_of_another_encoder_is_embedded_again_and_loses_nothing(settings, synthetic):
-    folder, old = BankFolder(settings.bank.dir), Encoding(encoder="screen-old", embedding=[1, 0], evidence=0)
+    folder, old = BankFolder(settings.bank.dir), Encoding(encoder="screen-old", embedding=[1, 0], llr=0)
     entry = Entry(exemplar_id="a", label="fake", generator="g", playable=True, encoding=old, pcm=to_pcm16(synthetic))
     folder.put(entry, Entry(exemplar_id="without-audio", label="real", encoding=old))
     stages = Stages(settings)

@@ -113,9 +113,9 @@ def test_the_transform_is_undone_exactly(samples, seed):
 
 @given(st.integers(0, 100), st.integers(15, 100), st.integers(0, 99))
 def test_a_run_is_located_through_noise(start, length, seed):
-    evidence = np.random.default_rng(seed).normal(-3, 1, 200)
-    evidence[start : start + length] += 7
-    assert strongest_run(evidence, np.ones(200)) == pytest.approx((start, start + length), abs=2)
+    llr = np.random.default_rng(seed).normal(-3, 1, 200)
+    llr[start : start + length] += 7
+    assert strongest_run(llr, np.ones(200)) == pytest.approx((start, start + length), abs=2)
 
 
 @given(st.lists(st.tuples(st.lists(st.floats(0, 1), min_size=4, max_size=4), st.integers(1, 90)), min_size=1))

@@ -57,7 +57,7 @@ def follow(values, answer=None, delay=0, content="speech", unfamiliar=False, res
         reading = (
             None
             if value is None
-            else Reading(content=content, present=[content], evidence=value, out_of_distribution=unfamiliar)
+            else Reading(content=content, present=[content], llr=value, out_of_distribution=unfamiliar)
         )
         kind = "end" if ended else "judged" if reading else "no_signal"
         score = Score(

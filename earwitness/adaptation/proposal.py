@@ -59,17 +59,17 @@ class _Probe(NamedTuple):
 class Measured:
     """One row for each piece of audio."""
 
-    evidence: Floats
+    llr: Floats
     votes: Floats
     shrink: Floats
 
     @classmethod
     def of(cls, hearings: Sequence[Hearing], votes: Sequence[float], half_weight_s: float) -> Self:
-        shrink = [saturation(len(hearing.evidence), half_weight_s) for hearing in hearings]
-        return cls(np.array([hearing.evidence.mean() for hearing in hearings]), np.array(votes), np.array(shrink))
+        shrink = [saturation(len(hearing.llr), half_weight_s) for hearing in hearings]
+        return cls(np.array([hearing.llr.mean() for hearing in hearings]), np.array(votes), np.array(shrink))
 
     def log_odds(self, weights: Weights) -> Floats:
-        return weights.combine(self.evidence, self.votes) * self.shrink
+        return weights.combine(self.llr, self.votes) * self.shrink
 
 
 def propose(bank: ExemplarBank, content: Content, examples: Sequence[Example], half_weight_s: float) -> Proposal:
@@ -110,7 +110,7 @@ def fit_weights(measured: Measured, fake: metrics.Truth, rows: metrics.Truth, bi
     Stand-ins come from elsewhere, so the vote would seem to tell them from the site's audio: they fit the bias alone,
     and never upwards, which would add false alarms.
     """
-    design = (np.column_stack([measured.evidence, measured.votes, np.ones(len(fake))]) * measured.shrink[:, None])[rows]
+    design = (np.column_stack([measured.llr, measured.votes, np.ones(len(fake))]) * measured.shrink[:, None])[rows]
     fake = fake[rows]
     counts = np.bincount(fake, minlength=2)
     shares = counts.min() / counts[fake.astype(int)]
@@ -135,7 +135,7 @@ def _stand_ins(bank: ExemplarBank, content: Content, label: str) -> list[_Probe]
         [entry for entry in (*bank.site_entries, *bank.bundled_entries) if entry.label == label], content
     )
     return [
-        _Probe(entry, Hearing(np.full(3, one.evidence), np.array([one.embedding], np.float32), np.ones(3, bool)), True)
+        _Probe(entry, Hearing(np.full(3, one.llr), np.array([one.embedding], np.float32), np.ones(3, bool)), True)
         for entry in _sample(index.entries if index else [], _STAND_INS)
         if (one := entry.encoding)
     ]

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from pydantic import BaseModel
 
-from earwitness.benchmark.trial import Trial
+from earwitness.benchmark.trial import LoadTrial
 
 _MAX_TRIALS = 8
 _PRECISION = 0.06
@@ -15,16 +15,16 @@ _FULL = 0.92
 
 class Capacity(BaseModel):
     streams: int
-    trials: list[Trial]
+    trials: list[LoadTrial]
 
     @property
-    def best(self) -> Trial | None:
+    def best(self) -> LoadTrial | None:
         return next((trial for trial in self.trials if trial.sustained and trial.streams == self.streams), None)
 
 
-async def find_capacity(attempt: Callable[[int], Awaitable[Trial]], first: int, cores: int) -> Capacity:
+async def find_capacity(attempt: Callable[[int], Awaitable[LoadTrial]], first: int, cores: int) -> Capacity:
     """Climbs by what the CPU use leaves room for, then halves the range between a success and a failure."""
-    trials: list[Trial] = []
+    trials: list[LoadTrial] = []
     streams, most, too_many = max(1, first), 0, None
     while len(trials) < _MAX_TRIALS:
         trials.append(trial := await attempt(streams))

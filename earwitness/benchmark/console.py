@@ -87,7 +87,7 @@ async def _send_scores(client: Client, streams: int) -> None:
         for place, leg in enumerate(legs):
             await asyncio.sleep(began + second + 1 + place / streams - time.monotonic())
             start = second * CLIP_SAMPLES
-            reading = Reading(content="speech", present=["speech"], evidence=random.gauss(-1, 3))
+            reading = Reading(content="speech", present=["speech"], llr=random.gauss(-1, 3))
             score = Score(leg=leg, kind="judged", reading=reading, start_sample=start, end_sample=start + CLIP_SAMPLES)
             await client.publish(subjects.scores(leg.stream_id), score.encode())
 

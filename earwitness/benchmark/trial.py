@@ -48,7 +48,7 @@ class Load(NamedTuple):
     call_s: int | None = None
 
 
-class Trial(BaseModel):
+class LoadTrial(BaseModel):
     streams: int
     duration_s: int
     calls: int
@@ -74,7 +74,7 @@ class Trial(BaseModel):
     """Messages still in the stores that should be empty once every call has ended."""
 
 
-async def run_trial(load: Load, settings: Settings) -> Trial:
+async def run_trial(load: Load, settings: Settings) -> LoadTrial:
     key = settings.allm.api_key
     with (
         local_nats() as url,
@@ -151,14 +151,14 @@ async def _left_behind(js: JetStreamContext) -> dict[str, int]:
 
 def _report(
     load: Load, calls: Sequence[Call], witness: Witness, usage: Usage, left_behind: dict[str, int], settings: Settings
-) -> Trial:
+) -> LoadTrial:
     lengths_s = np.array([call.length_s for call in calls])
     analysed_s, not_analysed_s = np.array([witness.accounts.get(call.stream_id, (0, 0)) for call in calls]).T
     latency_ms, investigation_ms = map(_percentiles, (witness.score_latencies_s, witness.investigation_latencies_s))
     limit_ms = BASELINE_LATENCY_LIMIT_MS if load.layout == "baseline" else LATENCY_LIMIT_MS
     kinds = {"real": False, "synthetic": True}
     ids = {kind: {call.stream_id for call in calls if call.is_synthetic == kinds[kind]} for kind in kinds}
-    return Trial(
+    return LoadTrial(
         streams=load.streams,
         duration_s=load.duration_s,
         calls=len(calls),

@@ -13,7 +13,7 @@ from rich.progress import Progress
 from earwitness import terminal
 from earwitness.benchmark.capacity import Capacity, find_capacity
 from earwitness.benchmark.screening import BASELINE, SCREENING, Timing, time_screening
-from earwitness.benchmark.trial import Load, Trial, run_trial
+from earwitness.benchmark.trial import Load, LoadTrial, run_trial
 from earwitness.parallel import usable_cores
 from earwitness.runtime.local_nats import INSTALL_HINT, find_nats_server
 from earwitness_core.settings import Settings
@@ -65,7 +65,7 @@ def search(duration_s: float, load: Load | None, as_json: bool, settings: Settin
         )
 
         def capacity(load: Load, cpu_ms_per_stream: float) -> Capacity:
-            async def attempt(streams: int) -> Trial:
+            async def attempt(streams: int) -> LoadTrial:
                 return await _attempt(load._replace(streams=streams), settings, progress)
 
             first = int(1000 * result.cores / cpu_ms_per_stream)
@@ -80,7 +80,7 @@ def search(duration_s: float, load: Load | None, as_json: bool, settings: Settin
         _show(result, settings)
 
 
-async def _attempt(load: Load, settings: Settings, progress: Progress) -> Trial:
+async def _attempt(load: Load, settings: Settings, progress: Progress) -> LoadTrial:
     name = f"{load.streams} streams{' on XLS-R' if load.layout == 'baseline' else ''}"
     bar = progress.add_task(f"{name} for {load.duration_s} s", total=None)
     trial = await run_trial(load, settings)
@@ -108,7 +108,7 @@ def _show(result: Benchmark, settings: Settings) -> None:
     say(f"\nThis machine sustains {ours} live streams{ratio} with XLS-R 300M.", style="bold")
 
 
-def _show_trial(trial: Trial) -> None:
+def _show_trial(trial: LoadTrial) -> None:
     def listed(values: dict[str, int]) -> str:
         return ", ".join(f"{name} {value}" for name, value in values.items())
 

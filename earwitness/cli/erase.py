@@ -3,8 +3,8 @@
 import json
 
 from earwitness import terminal
-from earwitness.console.desk import Stores
 from earwitness.console.erase import erase
+from earwitness.console.state import Stores
 from earwitness_core.nats.bus import connect
 from earwitness_core.settings import Settings
 

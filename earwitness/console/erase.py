@@ -3,10 +3,10 @@
 from nats.aio.client import Client
 
 from earwitness.console import names
-from earwitness.console.desk import Stores
 from earwitness.console.mutes import MuteRule
 from earwitness.console.records import purge_subject
 from earwitness.console.reviews import keys_of_stream
+from earwitness.console.state import Stores
 from earwitness_core.nats import subjects
 from workers.erase import erase_stream
 

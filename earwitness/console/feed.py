@@ -1,4 +1,4 @@
-"""Keeps the desk in step with NATS."""
+"""Keeps the console in step with NATS."""
 
 import asyncio
 import time
@@ -12,9 +12,9 @@ from nats.aio.msg import Msg
 from pydantic import BaseModel, ValidationError
 
 from earwitness.console import names
-from earwitness.console.desk import Desk, Stores
 from earwitness.console.mutes import MuteRule
 from earwitness.console.reviews import Review, alert_retention_s
+from earwitness.console.state import ConsoleState, Stores
 from earwitness.console.webhook import Webhook
 from earwitness_core.errors import describe_invalid
 from earwitness_core.messages import Score
@@ -34,8 +34,8 @@ _ROLL_CALL_S, _EXPIRY_S = 3, 60
 
 
 class Feed:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._js = desk, desk.client.jetstream()
+    def __init__(self, console: ConsoleState) -> None:
+        self._console, self._js = console, console.client.jetstream()
 
     @asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
@@ -47,9 +47,9 @@ class Feed:
             subjects.alerts(): self._on_live_alert,
             names.ERASED: self._on_erased,
         }
-        subscriptions = [await self._desk.client.subscribe(subject, cb=call) for subject, call in callbacks.items()]
+        subscriptions = [await self._console.client.subscribe(subject, cb=call) for subject, call in callbacks.items()]
         try:
-            await self._desk.client.flush()
+            await self._console.client.flush()
             yield
         finally:
             for subscription in subscriptions:
@@ -58,24 +58,24 @@ class Feed:
 
     async def run(self) -> None:
         """After a break in the connection, everything is read again: it may have been erased or replaced meanwhile."""
-        desk = self._desk
+        console = self._console
         while True:
             try:
                 await self._follow()
             except* TRANSIENT as failures:
-                desk.failure, desk.workers = describe(failures.exceptions[0]), None
-            desk.loaded.clear()
+                console.failure, console.workers = describe(failures.exceptions[0]), None
+            console.loaded.clear()
             await asyncio.sleep(1)
-            while not desk.client.is_connected:
+            while not console.client.is_connected:
                 await asyncio.sleep(0.25)
 
     async def _follow(self) -> None:
-        desk, reconnects = self._desk, self._desk.client.stats["reconnects"]
-        if desk.failure:
-            desk.stores = await Stores.open(desk.client, desk.settings)
-            desk.history.forget()
-            desk.history.rules.clear()
-            desk.announce()
+        console, reconnects = self._console, self._console.client.stats["reconnects"]
+        if console.failure:
+            console.stores = await Stores.open(console.client, console.settings)
+            console.history.forget()
+            console.history.rules.clear()
+            console.announce()
         async with asyncio.TaskGroup() as group:
 
             def keep(name: str, work: Callable[[], Awaitable[None]]) -> None:
@@ -91,46 +91,46 @@ class Feed:
             keep("console-roll-call", self._call_roll)
             keep("console-expiry", self._expire)
             keep("console-rules", self._follow_rules)
-            await catch_up(desk.stores.mutes.stream, self._on_rule)
-            await desk.apply_rules()
+            await catch_up(console.stores.mutes.stream, self._on_rule)
+            await console.apply_rules()
             await self._restore_wall()
-            if hook := desk.settings.console.webhook:
-                keep("webhook", Webhook(self._js, hook, desk.history, desk.vitals, desk.loaded).run)
-            await catch_up(desk.stores.reviews.stream, self._on_review)
+            if hook := console.settings.console.webhook:
+                keep("webhook", Webhook(self._js, hook, console.history, console.vitals, console.loaded).run)
+            await catch_up(console.stores.reviews.stream, self._on_review)
             await catch_up(subjects.ALERTS, self._on_stored_alert)
-            desk.loaded.set()
-            desk.announce()
+            console.loaded.set()
+            console.announce()
 
     async def _watch_connection(self, reconnects: int) -> None:
-        client = self._desk.client
+        client = self._console.client
         while client.is_connected and client.stats["reconnects"] == reconnects:
             await asyncio.sleep(1)
         raise ConnectionError("the connection was lost")
 
     async def _call_roll(self) -> None:
-        desk = self._desk
+        console = self._console
         try:
-            desk.workers, desk.failure = await live_workers(self._js), ""
+            console.workers, console.failure = await live_workers(self._js), ""
         except TRANSIENT as error:
-            desk.workers, desk.failure = None, describe(error)
-        desk.wall.prune(time.time())
-        if not desk.loaded.is_set():
-            desk.announce()
+            console.workers, console.failure = None, describe(error)
+        console.wall.prune(time.time())
+        if not console.loaded.is_set():
+            console.announce()
         await asyncio.sleep(_ROLL_CALL_S)
 
     async def _expire(self) -> None:
         if retention_s := await alert_retention_s(self._js):
-            self._desk.history.expire(time.time() - retention_s)
-        self._desk.wall.refresh()
+            self._console.history.expire(time.time() - retention_s)
+        self._console.wall.refresh()
         await asyncio.sleep(_EXPIRY_S)
 
     async def _follow_rules(self) -> None:
         """For those that other consoles set."""
         await asyncio.sleep(1)
-        await self._desk.apply_rules()
+        await self._console.apply_rules()
 
     async def _restore_wall(self) -> None:
-        store, wall = await Checkpoints.open(self._js), self._desk.wall
+        store, wall = await Checkpoints.open(self._js), self._console.wall
         for checkpoint, _ in await store.live():
             wall.restore(checkpoint.state, is_live=True, now=time.time())
         for checkpoint in await store.past():
@@ -139,42 +139,42 @@ class Feed:
 
     async def _on_score(self, message: Msg) -> None:
         with suppress(ValidationError):  # the track worker reports it
-            self._desk.wall.add_score(Score.model_validate_json(message.data), time.time())
+            self._console.wall.add_score(Score.model_validate_json(message.data), time.time())
 
     async def _on_escalation(self, message: Msg) -> None:
-        if (reason := message.subject.rpartition(".")[2]) in self._desk.vitals.escalations:
-            self._desk.vitals.escalations[reason] += 1
+        if (reason := message.subject.rpartition(".")[2]) in self._console.vitals.escalations:
+            self._console.vitals.escalations[reason] += 1
 
     async def _on_live_alert(self, message: Msg) -> None:
         """The mirror gets each alert too, but only after the stored ones."""
         if alert := _parse(Alert, message):
-            self._desk.vitals.alerts[alert.state] += 1
-            if self._desk.history.add(alert, message.data):
-                self._desk.announce(alert.stream_id)
+            self._console.vitals.alerts[alert.state] += 1
+            if self._console.history.add(alert, message.data):
+                self._console.announce(alert.stream_id)
             with suppress(*TRANSIENT):  # the next revision, or reviewing again, repeats it
-                await self._desk.complete_review(alert)
+                await self._console.complete_review(alert)
 
     def _on_stored_alert(self, message: Msg) -> None:
         alert = _parse(Alert, message)
-        if alert and self._desk.history.add(alert, message.data) and self._desk.loaded.is_set():
-            self._desk.announce(alert.stream_id)
+        if alert and self._console.history.add(alert, message.data) and self._console.loaded.is_set():
+            self._console.announce(alert.stream_id)
 
     async def _on_erased(self, message: Msg) -> None:
-        self._desk.forget(message.data.decode(errors="replace"))
+        self._console.forget(message.data.decode(errors="replace"))
 
     async def _on_event(self, message: Msg) -> None:
         if event := _parse(StreamEvent, message):
-            self._desk.wall.add_event(event, time.time())
+            self._console.wall.add_event(event, time.time())
 
     def _on_review(self, message: Msg) -> None:
         if review := _parse(Review, message):
-            self._desk.history.add_review(review)
+            self._console.history.add_review(review)
         else:
-            self._desk.history.remove_review(self._desk.stores.reviews.key_of(message.subject))
-        self._desk.announce(review.stream_id if review else None)
+            self._console.history.remove_review(self._console.stores.reviews.key_of(message.subject))
+        self._console.announce(review.stream_id if review else None)
 
     def _on_rule(self, message: Msg) -> None:
-        self._desk.set_rule(self._desk.stores.mutes.key_of(message.subject), _parse(MuteRule, message))
+        self._console.set_rule(self._console.stores.mutes.key_of(message.subject), _parse(MuteRule, message))
 
 
 async def _mirror(cursor: Cursor, handle: Callable[[Msg], None], caught_up: asyncio.Event) -> None:

@@ -26,7 +26,7 @@ _CLOCK_ERROR = 0.001
 class LegView:
     def __init__(self, leg: Leg, calibration: Calibration, now: float) -> None:
         self.leg, self.heard_at, self._calibration = leg, now, calibration
-        self._evidence: deque[float] = deque(maxlen=round(SHORTEST_STRETCH_S))
+        self._llrs: deque[float] = deque(maxlen=round(SHORTEST_STRETCH_S))
         """A mark scores these together, as the tracker would: single seconds of real speech swing widely."""
         self.content: Content | None = None
         self.note = ""
@@ -40,7 +40,7 @@ class LegView:
         if score.end_sample > self.end_sample:
             self.heard_at, self.has_stalled, self.is_mirror = now, score.note == STALLED_NOTE, score.kind == "mirror"
         if score.reading:
-            self.add_reading(score.start_sample, score.end_sample, score.reading.content, score.reading.evidence, now)
+            self.add_reading(score.start_sample, score.end_sample, score.reading.content, score.reading.llr, now)
             self.is_dead_air = False
         elif score.kind == "end":
             self.has_ended, self.note = True, score.note
@@ -51,11 +51,11 @@ class LegView:
                 self.not_analysed_s = max(self.not_analysed_s, self._gaps_s)
                 self.note, self._lost_at = score.note, now
 
-    def add_reading(self, start_sample: int, end_sample: int, content: Content, evidence: float, now: float) -> None:
+    def add_reading(self, start_sample: int, end_sample: int, content: Content, llr: float, now: float) -> None:
         if end_sample >= self.end_sample:
             self.content = content
-        self._evidence.append(evidence)
-        log_odds = self._calibration.log_odds(sum(self._evidence) / SHORTEST_STRETCH_S, SHORTEST_STRETCH_S)
+        self._llrs.append(llr)
+        log_odds = self._calibration.log_odds(sum(self._llrs) / SHORTEST_STRETCH_S, SHORTEST_STRETCH_S)
         level = min(9, max(0, round(log_odds) + _EVEN_ODDS_LEVEL))
         self._mark(start_sample, end_sample, _LEVELS[level : level + 1], now)
 

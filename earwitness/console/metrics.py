@@ -1,4 +1,4 @@
-"""The whole system's Prometheus metrics, read off the desk at each scrape."""
+"""The whole system's Prometheus metrics, read from the console at each scrape."""
 
 import time
 from collections import Counter
@@ -7,32 +7,37 @@ from contextlib import suppress
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from earwitness.console.desk import Desk
+from earwitness.console.state import ConsoleState
 from earwitness.console.wall import STATUSES
 from earwitness.runtime.metrics import queue_families, worker_families
 from earwitness_core.nats.bus import TRANSIENT
 
 
-async def families(desk: Desk) -> list[Metric]:
-    now, is_connected = time.time(), desk.client.is_connected
+async def families(console: ConsoleState) -> list[Metric]:
+    now, is_connected = time.time(), console.client.is_connected
     found = [_gauge("nats_connected", "Whether the console reaches NATS.", is_connected)]
-    found += [*_streams(desk, now), *_audio(desk, now), *_alerts(desk, now), *worker_families(desk.workers or [])]
+    found += [
+        *_streams(console, now),
+        *_audio(console, now),
+        *_alerts(console, now),
+        *worker_families(console.workers or []),
+    ]
     if is_connected:
         with suppress(*TRANSIENT):
-            found += await queue_families(desk.client.jetstream())
+            found += await queue_families(console.client.jetstream())
     return found
 
 
-def _streams(desk: Desk, now: float) -> Iterator[Metric]:
-    statuses = desk.wall.statuses(now)
+def _streams(console: ConsoleState, now: float) -> Iterator[Metric]:
+    statuses = console.wall.statuses(now)
     counts = Counter(status for status, _ in statuses)
     lag_s = max((lag_s for status, lag_s in statuses if status not in ("stalled", "ended")), default=0)
     yield _gauges("streams", "Streams on the wall.", "status", {status: counts[status] for status in STATUSES})
     yield _gauge("lag_seconds", "How far the slowest running stream's scores are behind its audio.", lag_s)
 
 
-def _audio(desk: Desk, now: float) -> Iterator[Metric]:
-    vitals = desk.vitals
+def _audio(console: ConsoleState, now: float) -> Iterator[Metric]:
+    vitals = console.vitals
     for name, meaning, total_s in (
         ("analysed", "that the experts scored", vitals.judged_s),
         ("no_signal", "that held only silence or tones", vitals.no_signal_s),
@@ -44,8 +49,8 @@ def _audio(desk: Desk, now: float) -> Iterator[Metric]:
     yield _gauge("drift", "Whether that share has stayed above console.drift_rate.", vitals.drift.is_drifting(now))
 
 
-def _alerts(desk: Desk, now: float) -> Iterator[Metric]:
-    vitals, (waiting, _) = desk.vitals, desk.wall.queue(now)
+def _alerts(console: ConsoleState, now: float) -> Iterator[Metric]:
+    vitals, (waiting, _) = console.vitals, console.wall.queue(now)
     yield _counters("escalations", "Stretches sent for investigation.", "reason", vitals.escalations)
     yield _counters("alerts", "Revisions of incidents.", "state", vitals.alerts)
     yield _gauge("incidents_awaiting_review", "Neither reviewed nor muted, within console.queue_hours.", waiting)

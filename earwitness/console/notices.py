@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Literal, TypedDict
 
-from earwitness.console.desk import Desk
+from earwitness.console.state import ConsoleState
 
 _WITHOUT_ROLE = {
     "screen": "No screen worker is running, so no audio is being analysed.",
@@ -17,32 +17,33 @@ class Notice(TypedDict):
     text: str
 
 
-def notices(desk: Desk, now: float) -> list[Notice]:
-    if not desk.client.is_connected:
+def notices(console: ConsoleState, now: float) -> list[Notice]:
+    if not console.client.is_connected:
         return [Notice(level="error", text="NATS is unreachable, so no alerts can arrive. Reconnecting.")]
     errors, warnings, infos = [], [], []
-    if desk.failure:
-        errors.append(f"The console cannot follow NATS ({desk.failure}), so what it shows may be out of date.")
-    elif not desk.loaded.is_set():
+    if console.failure:
+        errors.append(f"The console cannot follow NATS ({console.failure}), so what it shows may be out of date.")
+    elif not console.loaded.is_set():
         infos.append("Reading the stored incidents. History is incomplete until that ends; new alerts show at once.")
-    if desk.workers is not None:
-        present = {worker.role for worker in desk.workers}
+    if console.workers is not None:
+        present = {worker.role for worker in console.workers}
         missing = [text for role, text in _WITHOUT_ROLE.items() if role not in present]
         errors += missing if present else ["No worker is running, so no audio is being analysed."]
-        if (kept := min((worker.kept_share for worker in desk.workers), default=1)) < 1:
+        if (kept := min((worker.kept_share for worker in console.workers), default=1)) < 1:
             errors.append(f"Screening is overloaded, and analyses only {kept:.0%} of the audio. Add screen workers.")
-    statuses = Counter(status for status, _ in desk.wall.statuses(now))
+    statuses = Counter(status for status, _ in console.wall.statuses(now))
     if count := statuses["stalled"]:
         errors.append(f"{_streams(count)} stalled: no audio is arriving, or none is being scored.")
     if count := statuses["skipping"]:
         warnings.append(f"{_streams(count)} audio that was not fully analysed in the last half minute.")
     if count := statuses["lagging"]:
-        warnings.append(f"{_streams(count)} fallen more than {desk.settings.console.stall_after_s:g} s behind.")
-    if desk.vitals.webhook_failure:
-        warnings.append(f"The webhook is failing: {desk.vitals.webhook_failure}. Its alerts are kept and retried.")
-    if desk.vitals.drift.is_drifting(now):
+        warnings.append(f"{_streams(count)} fallen more than {console.settings.console.stall_after_s:g} s behind.")
+    if console.vitals.webhook_failure:
+        warnings.append(f"The webhook is failing: {console.vitals.webhook_failure}. Its alerts are kept and retried.")
+    if console.vitals.drift.is_drifting(now):
+        minutes = console.settings.console.drift_minutes
         warnings.append(
-            f"{desk.vitals.drift.rate(now):.0%} of the last {desk.settings.console.drift_minutes} minutes' audio is "
+            f"{console.vitals.drift.rate(now):.0%} of the last {minutes} minutes' audio is "
             "unlike what the models were trained on, so scores are less reliable. Run 'earwitness adapt' on "
             "recordings from this site."
         )

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, closing
 from aiohttp import web
 from nats.aio.client import Client
 
-from earwitness.console.desk import Desk, Stores
 from earwitness.console.feed import Feed
-from earwitness.console.web import api, assets, incidents, live, login, pages, trial
-from earwitness.console.web.context import DESK, SESSIONS
+from earwitness.console.state import ConsoleState, Stores
+from earwitness.console.web import api, assets, incidents, live, login, pages, upload
+from earwitness.console.web.context import CONSOLE, SESSIONS
 from earwitness.console.web.guard import add_headers, guard, is_loopback
 from earwitness.console.web.sessions import Sessions
 from earwitness.console.webhook import ensure_queue
@@ -36,11 +36,11 @@ async def running_console(
 ) -> AsyncIterator[str]:
     """Yields its URL. If following NATS fails for good, the body is cancelled and the error raised."""
     settings = stages.settings
-    desk = Desk(client, settings, await Stores.open(client, settings))
+    console = ConsoleState(client, settings, await Stores.open(client, settings))
     if settings.console.webhook:
         await ensure_queue(client.jetstream())
-    application, feed = _application(desk, stages, ingest), Feed(desk)
-    with closing(desk.history):
+    application, feed = _application(console, stages, ingest), Feed(console)
+    with closing(console.history):
         try:
             async with feed.listening(), asyncio.TaskGroup() as group:
                 tasks = [
@@ -55,13 +55,13 @@ async def running_console(
             raise failures.exceptions[0] from None
 
 
-def _application(desk: Desk, stages: Stages, ingest: web.Application | None) -> web.Application:
+def _application(console: ConsoleState, stages: Stages, ingest: web.Application | None) -> web.Application:
     application = web.Application(middlewares=[guard])
-    application[DESK], application[SESSIONS] = desk, Sessions(desk.settings.console)
-    application[live.BROADCAST], application[trial.TRIALS] = live.Broadcast(desk), trial.Trials(stages)
+    application[CONSOLE], application[SESSIONS] = console, Sessions(console.settings.console)
+    application[live.BROADCAST], application[upload.TRIALS] = live.Broadcast(console), upload.Trials(stages)
     application.on_response_prepare.append(add_headers)
     application.on_shutdown.append(live.close_sockets)
-    for routes in (api.routes, assets.routes, incidents.routes, live.routes, login.routes, pages.routes, trial.routes):
+    for routes in (api.routes, assets.routes, incidents.routes, live.routes, login.routes, pages.routes, upload.routes):
         application.add_routes(routes)
     if ingest is not None:
         application.add_subapp("/ingest", ingest)

@@ -60,7 +60,7 @@ class Wall:
         view = self._view(state.leg, now)
         points = (point for evidence in state.layers.values() for point in evidence.points)
         for point in sorted(points) if state.next_sample > view.end_sample else ():
-            view.add_reading(point.start_sample, point.end_sample, point.content, point.evidence, now)
+            view.add_reading(point.start_sample, point.end_sample, point.content, point.llr, now)
         view.reach(state.next_sample, now)
         view.has_ended |= state.ended
         view.not_analysed_s = max(view.not_analysed_s, seconds(state.not_analysed_samples))

@@ -74,11 +74,11 @@ def _systems(stages: Stages, content: Content, examples: Sequence[Example], give
             propose(stages.bank, content, own, half_weight_s),
             measure([one.entry for one in own], _all),
         )
-        return measured.log_odds(proposal.weights) if proposal.is_better else measured.evidence * measured.shrink
+        return measured.log_odds(proposal.weights) if proposal.is_better else measured.llr * measured.shrink
 
     routed = measure([one.entry for one in chosen], stages.router.out_of_distribution)
     return {
-        "expert alone": routed.evidence * routed.shrink,
+        "expert alone": routed.llr * routed.shrink,
         "exemplars alone": measure([_without_opinion(one.entry) for one in chosen], _all).votes,
         "routed": routed.log_odds(DEFAULT_WEIGHTS),
         "adapted": adapted(chosen),
@@ -92,4 +92,4 @@ def _all(_: np.ndarray) -> bool:
 
 def _without_opinion(entry: Entry) -> Entry:
     """An exemplar votes on the expert's error, which is its label when the expert is silent."""
-    return entry.model_copy(update={"encoding": entry.encoding and entry.encoding.model_copy(update={"evidence": 0})})
+    return entry.model_copy(update={"encoding": entry.encoding and entry.encoding.model_copy(update={"llr": 0})})

@@ -61,11 +61,11 @@ def _vote_weight(stages: Stages, content: Content, examples: Sequence[Example]) 
     """The weight with the least loss on out-of-distribution seconds, each judged without its own source."""
     index = stages.bank.index([example.entry for example in examples], content)
     rows = [
-        (entry.label == "fake", evidence, vote)
+        (entry.label == "fake", llr, vote)
         for entry, hearing in examples
         if index and entry.content == content
-        for evidence, vote, is_unfamiliar in zip(
-            hearing.evidence,
+        for llr, vote, is_unfamiliar in zip(
+            hearing.llr,
             index.vote(hearing.embeddings, without=entry.group),
             stages.router.out_of_distribution(hearing.embeddings),
             strict=True,
@@ -74,8 +74,8 @@ def _vote_weight(stages: Stages, content: Content, examples: Sequence[Example]) 
     ]
     if len(rows) < _LEAST_UNFAMILIAR:
         return 0.0
-    fake, evidence, votes = np.array(rows).T
-    margins = (evidence + _VOTE_WEIGHTS[:, None] * votes) * saturation(1, stages.experts.calibration.half_weight_s)
+    fake, llr, votes = np.array(rows).T
+    margins = (llr + _VOTE_WEIGHTS[:, None] * votes) * saturation(1, stages.experts.calibration.half_weight_s)
     return float(_VOTE_WEIGHTS[np.logaddexp(0, margins * (1 - 2 * fake)).mean(axis=1).argmin()])
 
 

@@ -16,7 +16,7 @@ _LEAST_S = 1e-6
 Clock = Callable[[], float]
 
 
-class Timeline:
+class LegClock:
     """Audio that arrives behind the clock is held for a moment: either the rest of a backlog follows, or time was lost.
 
     While nothing arrives, `tick` fills the time in. The source's own account of that time is then passed over.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from earwitness_core.errors import InputError
 from earwitness_core.messages import STALLED_NOTE
-from streamer.clipping.leg_clock import Clock, Timeline
+from streamer.clipping.leg_clock import Clock, LegClock
 from streamer.media.codecs import RTP_CODECS, Decode
 from streamer.net.pacing import REST_S, Allowance
 from streamer.net.rtp_packets import MAX_WAITING, Ordered, Packet, Reorderer, signed_step
@@ -19,7 +19,7 @@ _REORDER_S = REST_S + 0.25
 
 class RtpReceiver:
     def __init__(
-        self, leg: Callable[[], Timeline], payloads: Mapping[int, str], max_speed: float, clock: Clock = time.monotonic
+        self, leg: Callable[[], LegClock], payloads: Mapping[int, str], max_speed: float, clock: Clock = time.monotonic
     ) -> None:
         """`leg` is first called when there is something to put on it."""
         self._leg, self._clock = leg, clock
@@ -89,33 +89,33 @@ class RtpReceiver:
             self._lost += 1
             self.problem = self._leg().absence = f"its packets are not valid {name}"
             return 0.0
-        timeline, duration_s = self._leg(), len(audio) / codec.rate
+        leg_clock, duration_s = self._leg(), len(audio) / codec.rate
         cost_s = duration_s + min(1.0, self._lost * duration_s)
         if self._expected and self._expected[1] == codec.clock_rate:
             step_s = signed_step(packet.timestamp, self._expected[0], 32) / codec.clock_rate
             if step_s > _LEAST_STEP_S:
-                self._account_for(step_s, timeline, duration_s)
+                self._account_for(step_s, leg_clock, duration_s)
         elif self._is_new_sender or not self.has_audio:
             # Its timestamps start anywhere, so only the clock can say how long nothing was sent.
-            waited_s = min(timeline.lag_s, self._clock() - timeline.heard_at) - MAX_WAITING * duration_s
+            waited_s = min(leg_clock.lag_s, self._clock() - leg_clock.heard_at) - MAX_WAITING * duration_s
             if waited_s > _REORDER_S:
-                timeline.skip(waited_s, _unsent_note(timeline, waited_s))
+                leg_clock.skip(waited_s, _unsent_note(leg_clock, waited_s))
         self._expected = packet.timestamp + round(duration_s * codec.clock_rate), codec.clock_rate
         self.has_audio, self._is_new_sender, self._is_pressing, self._lost, self.problem = True, False, False, 0, None
-        timeline.push(audio[:, None], codec.rate)
+        leg_clock.push(audio[:, None], codec.rate)
         return cost_s
 
-    def _account_for(self, step_s: float, timeline: Timeline, packet_s: float) -> None:
+    def _account_for(self, step_s: float, leg_clock: LegClock, packet_s: float) -> None:
         """A jump in the timestamps is loss as far as sequence numbers are missing, and silence for the rest."""
         lost_s = min(step_s, self._lost * packet_s)
         unsent_s = step_s - lost_s
         if lost_s:
-            timeline.lose(lost_s)
+            leg_clock.lose(lost_s)
         # A jump that the clock does not bear out is a new timebase, as after a transfer.
-        if _LEAST_STEP_S < unsent_s < max(0.0, timeline.lag_s) + timeline.jitter_s:
-            timeline.skip(unsent_s, _unsent_note(timeline, unsent_s))
+        if _LEAST_STEP_S < unsent_s < max(0.0, leg_clock.lag_s) + leg_clock.jitter_s:
+            leg_clock.skip(unsent_s, _unsent_note(leg_clock, unsent_s))
 
 
-def _unsent_note(timeline: Timeline, unsent_s: float) -> str | None:
+def _unsent_note(leg_clock: LegClock, unsent_s: float) -> str | None:
     """A sender may suppress silence without saying so, but not for as long as a stall."""
-    return None if timeline.absence == STALLED_NOTE and unsent_s <= timeline.stall_s else timeline.absence
+    return None if leg_clock.absence == STALLED_NOTE and unsent_s <= leg_clock.stall_s else leg_clock.absence

@@ -82,8 +82,8 @@ class AudioHookSession:
             self._reply("pong")
         elif message.type == "paused":
             self._is_paused = True
-            for timeline in self._connection.legs.values():
-                timeline.absence = SENDER_PAUSED_NOTE
+            for leg_clock in self._connection.legs.values():
+                leg_clock.absence = SENDER_PAUSED_NOTE
         elif message.type in ("resumed", "discarded"):
             self._is_paused &= message.type == "discarded"
             until_s = max(_seconds(message.position), _seconds(parameters.start) + _seconds(parameters.discarded))

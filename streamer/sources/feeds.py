@@ -161,13 +161,13 @@ class Feed:
                 self._connection = self._connect()
             except FullError:
                 return
-        timeline = self._connection.leg()
-        timeline.jitter_s = _SEGMENT_JITTER_S if is_segmented else JITTER_S
-        timeline.stall_s = timeline.jitter_s + STALL_S - JITTER_S
+        leg_clock = self._connection.leg()
+        leg_clock.jitter_s = _SEGMENT_JITTER_S if is_segmented else JITTER_S
+        leg_clock.stall_s = leg_clock.jitter_s + STALL_S - JITTER_S
         if isinstance(piece, Gap):
-            timeline.skip(piece.samples / SAMPLE_RATE, piece.note)
+            leg_clock.skip(piece.samples / SAMPLE_RATE, piece.note)
         else:
-            timeline.push(piece, SAMPLE_RATE)
+            leg_clock.push(piece, SAMPLE_RATE)
 
 
 @contextmanager

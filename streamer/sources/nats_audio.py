@@ -43,13 +43,13 @@ class _Stream:
 
     def hear(self, payload: bytes) -> float:
         """Returns how long the sender should wait."""
-        headers, timeline = self._headers, self.connection.leg()
+        headers, leg_clock = self._headers, self.connection.leg()
         audio = codecs.as_channels(_DECODERS[headers.format](payload), headers.channels)
         duration_s = len(audio) / headers.rate
         if self._allowance.wait_s() * self._max_speed > BURST_S:
-            timeline.skip(duration_s, TOO_FAST_NOTE)
+            leg_clock.skip(duration_s, TOO_FAST_NOTE)
         else:
-            timeline.push(audio, headers.rate)
+            leg_clock.push(audio, headers.rate)
             self._allowance.spend(duration_s * headers.channels)
         return self._allowance.wait_s()
 

@@ -99,13 +99,13 @@ class RecordedCall:
             if stream.receiver:
                 stream.receiver.payloads |= payloads_of(media)
                 stream.receiver.flush()
-            is_active, timeline = (
+            is_active, leg_clock = (
                 payloads_of(media) and is_sending(media, sdp),
                 self.connection.legs.get(stream.channel),
             )
             (self._inactive.discard if is_active else self._inactive.add)(position)
-            if timeline and not is_active:
-                timeline.absence = SENDER_PAUSED_NOTE
+            if leg_clock and not is_active:
+                leg_clock.absence = SENDER_PAUSED_NOTE
 
     def _receive(self, position: int, data: bytes, peer: Peer) -> None:
         receiver = self._streams[position].receiver

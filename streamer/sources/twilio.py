@@ -124,13 +124,13 @@ class TwilioCall:
 
     def _skip(self, channel: int, missing_s: float, is_first: bool) -> None:
         self._pass_on()
-        timeline = self._connection.leg(channel, LEG_METADATA[channel])
-        if is_first and missing_s < timeline.stall_s:  # a track may begin once something plays on it
-            timeline.skip(missing_s, None)
+        leg_clock = self._connection.leg(channel, LEG_METADATA[channel])
+        if is_first and missing_s < leg_clock.stall_s:  # a track may begin once something plays on it
+            leg_clock.skip(missing_s, None)
         elif missing_s <= _LONGEST_LOSS_S:
-            timeline.lose(missing_s)
+            leg_clock.lose(missing_s)
         else:
-            timeline.skip(missing_s, STALLED_NOTE)
+            leg_clock.skip(missing_s, STALLED_NOTE)
 
     def _pass_on(self) -> None:
         """Frames that were read together are decoded together, which is much cheaper."""

@@ -14,7 +14,7 @@ from workers.bank.folder import BankFolder
 
 SECOND = 16_000
 THOUGHT = "<think><audio_understanding>[0(s)-4(s)] A voice.</audio_understanding><plan>Check it.</plan></think>"
-EVIDENCE = {
+RATIONALE = {
     "for_real": "There is a breath before the second phrase.",
     "for_fake": "The pitch moves in even steps throughout.",
     "reconciliation": "The breath is faint, so the even pitch counts for more.",

@@ -12,7 +12,7 @@ from earwitness.training.allm.asking import Asking
 from earwitness.training.allm.weight import proved_weight
 from earwitness.training.corpus.manifest import Recording
 from earwitness_core.nats.bus import connect
-from tests.allm.support import EVIDENCE, SECOND, call, ending, endpoint, fill_bank, in_turn, settings_with
+from tests.allm.support import RATIONALE, SECOND, call, ending, endpoint, fill_bank, in_turn, settings_with
 from workers.bank.exemplars import ExemplarBank
 from workers.bank.shared import SharedBank
 from workers.investigate.allm.chat import OutageError
@@ -37,10 +37,10 @@ def opining(label, **changes):
     def answer(request):
         if "response_format" not in request:
             return tooldf(request)
-        evidence = EVIDENCE | changes | {"label": label}
+        rationale = RATIONALE | changes | {"label": label}
         if len(request["messages"][1]["content"]) > 5:
-            evidence["reconciliation"] = "The pauses are unlike those of the exemplars."
-        return json.dumps(evidence)
+            rationale["reconciliation"] = "The pauses are unlike those of the exemplars."
+        return json.dumps(rationale)
 
     return answer
 
@@ -56,7 +56,7 @@ def test_the_offline_phase_is_blind_at_first_and_resumes_after_an_outage(bank, c
     with endpoint(lambda request: (503, {}, b"") if len(server.requests) == 9 else answer(request)) as server:
         with pytest.raises(OutageError):
             explain.run(None, True, settings_for(server, bank))
-        assert sum(bool(entry.evidence) for entry in bank.entries()) == 4
+        assert sum(bool(entry.rationale) for entry in bank.entries()) == 4
         capsys.readouterr()
         assert explain.run(None, True, settings_for(server, bank)) == 0
         outcome, asked = json.loads(capsys.readouterr().out), len(server.requests)
@@ -64,7 +64,7 @@ def test_the_offline_phase_is_blind_at_first_and_resumes_after_an_outage(bank, c
     assert asked == len(server.requests) == 12 * 3 + 1
     assert [outcome["explained"][0][name] for name in ("kept", "written")] == [4, 8]
     assert [outcome["proved"][0][name] for name in ("valid", "right", "weight")] == [12, 6, 0]
-    assert all(entry.evidence.for_real == EVIDENCE["for_real"] and entry.pcm for entry in bank.entries())
+    assert all(entry.rationale.for_real == RATIONALE["for_real"] and entry.pcm for entry in bank.entries())
     assert ["known to be real" in json.dumps(one["messages"]) for one in server.requests[:2]] == [False, True]
     for request in server.requests[-12:]:
         clips = [part["input_audio"]["data"] for part in request["messages"][1]["content"] if "input_audio" in part]
@@ -80,7 +80,7 @@ async def test_exemplars_on_nats_get_their_evidence_there(bank, nats_url):
             shared = await SharedBank.open(client.jetstream(), settings)
             await shared.put(*entries)
             assert await asyncio.to_thread(explain.run, nats_url, False, settings) == 0
-            assert [entry.evidence.model for entry in await shared.entries()] == ["mock"] * 12
+            assert [entry.rationale.model for entry in await shared.entries()] == ["mock"] * 12
     assert bank.entries() == []
 
 
@@ -94,7 +94,7 @@ def test_the_online_prompt_has_five_of_each_label(bank, prompt):
     text = "".join(part.get("text", "") for part in parts)
     assert sum("input_audio" in part for part in parts) == 11
     assert (text.count("label: real\n"), text.count("label: fake\n")) == (5, 5)
-    assert text.count(EVIDENCE["reconciliation"]) == 10 * (prompt == "pairwise")
+    assert text.count(RATIONALE["reconciliation"]) == 10 * (prompt == "pairwise")
     assert ("Attend to breathing" in text) == (prompt == "knowledge")
     figures = report.groups["all"]
     assert (report.valid, figures.expert, figures.opinion, figures.weighted) == (2, 1, pytest.approx(1 / 3), 1)
@@ -111,7 +111,7 @@ def test_an_opinion_counts_as_proved_and_words_cannot_lower_a_score(
     record.write(bank.path)
     with endpoint(opining(label)) as server:
         opinion = direct_unfamiliar(settings_for(server, bank), synthetic, monkeypatch).opinion
-    assert (opinion.label, opinion.log_odds, opinion.for_fake) == (label, log_odds, EVIDENCE["for_fake"])
+    assert (opinion.label, opinion.log_odds, opinion.for_fake) == (label, log_odds, RATIONALE["for_fake"])
 
 
 def test_an_invalid_opinion_leaves_the_trajectory_standing(bank, synthetic, monkeypatch):

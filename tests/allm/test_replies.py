@@ -13,13 +13,13 @@ import pytest
 from earwitness.training.allm.lessons import trajectory
 from earwitness.training.corpus.composer import Part
 from earwitness_core.errors import OrchestratorError
-from tests.allm.support import EVIDENCE, SECOND
+from tests.allm.support import RATIONALE, SECOND
 from workers.investigate.allm.chat import Clip, Deadline
 from workers.investigate.allm.iclad.case import Case, Example, NoGroundsError
 from workers.investigate.allm.iclad.choosing import Choosing
 from workers.investigate.allm.iclad.cues import CUES, measure
 from workers.investigate.allm.iclad.writing import Writing
-from workers.investigate.allm.segments import Timeline, timeline_of
+from workers.investigate.allm.segments import Segments, segments_of
 from workers.investigate.allm.tooldf.compact import Compact
 from workers.investigate.allm.tooldf.hermes import Hermes
 from workers.investigate.allm.tooldf.turns import SEPARATOR, components_of
@@ -27,7 +27,7 @@ from workers.investigate.components import Component
 
 DIALECTS = [Compact(), Hermes("rules")]
 SCENE = [Component("speech", 0.3, 4.2), Component("singing", 4.2, 12.0), Component("music", 0.0, 12.0)]
-CLIP = Clip(np.zeros(0, np.float32), Timeline((0, 3, 42, 120), np.zeros((3, 4), np.float32)))
+CLIP = Clip(np.zeros(0, np.float32), Segments((0, 3, 42, 120), np.zeros((3, 4), np.float32)))
 SCRAPS = [
     *["<tool_call>", "</tool_call>", "<tool_response>", "<answer>", "</answer>", "NaN", "1e999", "null", "\\ud800"],
     *["\ud800", "[" * 3000, "9" * 5000, "Call: ", "none", "pitch", "fake", *'{}":,-.\\\n\r\0\x85\u0663'],
@@ -86,16 +86,16 @@ def test_fuzzed_trajectories(dialect):
     ("reasoner", "valid"),
     [
         (Choosing(), "Real: noise\nFake: pitch\nKeep: pitch\nAnswer: fake\n"),
-        (Writing(), f"```json\n{json.dumps(EVIDENCE | {'label': 'fake'})}\n```"),
+        (Writing(), f"```json\n{json.dumps(RATIONALE | {'label': 'fake'})}\n```"),
     ],
 )
 def test_fuzzed_opinions(reasoner, valid):
     assert decide(reasoner, valid)[0] == "fake"
     for reply in mutations([valid], 600):
         with suppress(OrchestratorError):
-            label, evidence = decide(reasoner, reply)
+            label, rationale = decide(reasoner, reply)
             assert label in ("real", "fake")
-            assert all(text.encode() for text in evidence)
+            assert all(text.encode() for text in rationale)
 
 
 @pytest.mark.parametrize(
@@ -103,14 +103,14 @@ def test_fuzzed_opinions(reasoner, valid):
     [
         ({"for_real": " "}, "empty"),
         ({"for_real": "One or two sentences on whatever in this recording suggests that it is genuine."}, "echoed"),
-        ({"for_real": EVIDENCE["for_fake"]}, "echoed"),
+        ({"for_real": RATIONALE["for_fake"]}, "echoed"),
         ({"for_fake": "Hello, I am calling about my account balance."}, "transcript"),
         ({"label": "unsure"}, "lacks the fields"),
     ],
 )
 def test_empty_echoed_and_transcribed_evidence_is_rejected(change, message):
     with pytest.raises(OrchestratorError, match=message):
-        decide(Writing(), json.dumps(EVIDENCE | {"label": "fake"} | change))
+        decide(Writing(), json.dumps(RATIONALE | {"label": "fake"} | change))
 
 
 def test_a_chosen_cue_must_point_the_way_that_it_is_said_to():
@@ -140,7 +140,7 @@ def test_cues_measure_what_they_name():
 @pytest.mark.parametrize("frames", [1, 4, 7, 300, 3200])
 def test_a_timeline_covers_any_clip_in_a_few_stretches(frames):
     levels = np.random.default_rng(frames).random((frames // 50 + 1, 4), np.float32).repeat(50, axis=0)[:frames]
-    ticks = timeline_of(levels).ticks
+    ticks = segments_of(levels).ticks
     assert (ticks[0], ticks[-1]) == (0, max(1, round(frames / 5)))
     assert list(ticks) == sorted(set(ticks))
     assert len(ticks) <= 9

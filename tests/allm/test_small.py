@@ -90,7 +90,7 @@ def test_both_phases_of_iclad_run(real, synthetic, tmp_path, monkeypatch, capsys
     # The two voices differ in every way, so the cues tell them apart.
     assert (explained["written"], proved["valid"]) == (8, proved["tried"])
     assert proved["right"] >= 6
-    assert sum("fake exemplars" in entry.evidence.reconciliation for entry in bank.entries()) >= 6
+    assert sum("fake exemplars" in entry.rationale.reconciliation for entry in bank.entries()) >= 6
     recordings = [row for row in read_labelled(write_list(tmp_path, real, synthetic)) if row.domain == "speech"][5:7]
     assert prompt_study.run(recordings, "pairwise", False, settings) == 0
     assert re.search(r"([12]) of \1 replies were valid", capsys.readouterr().out)

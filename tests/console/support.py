@@ -44,8 +44,8 @@ def an_alert(stream_id="call-1", state="confirmed", age_s=0, **changes):
     return Alert(**facts | changes)
 
 
-def a_score(leg, second, evidence=-4.0, kind="judged", unfamiliar=False, note=""):
-    reading = Reading(content="speech", present=["speech"], evidence=evidence, out_of_distribution=unfamiliar)
+def a_score(leg, second, llr=-4.0, kind="judged", unfamiliar=False, note=""):
+    reading = Reading(content="speech", present=["speech"], llr=llr, out_of_distribution=unfamiliar)
     return Score(
         leg=leg,
         start_sample=second * 16_000,

@@ -13,7 +13,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from earwitness.console import feed
-from earwitness.console.desk import Stores
+from earwitness.console.state import Stores
 from earwitness.console.web import context
 from earwitness.runtime.local_nats import local_nats
 from earwitness.runtime.service import running_workers

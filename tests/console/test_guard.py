@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from earwitness.console.server import parse_address
-from earwitness.console.web import api, incidents, live, pages, trial
+from earwitness.console.web import api, incidents, live, pages, upload
 from earwitness.console.web.sessions import Sessions
 from earwitness_core.errors import SettingsError
 from earwitness_core.settings import ConsoleSettings
@@ -16,7 +16,7 @@ from tests.console.support import TOKEN, an_alert, open_console, publish
 ADAS_TOKEN = "a-token-that-only-ada-has"
 ROUTES = [
     (route.method, re.sub(r"\{.*?\}", "x", route.path))
-    for part in (api, incidents, live, pages, trial)
+    for part in (api, incidents, live, pages, upload)
     for route in part.routes
 ]
 

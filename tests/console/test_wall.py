@@ -92,8 +92,8 @@ def test_a_slightly_slow_clock_is_not_lag_after_a_week():
 
 def test_one_odd_second_is_not_drawn_as_synthetic_but_a_run_is():
     wall, leg = a_wall(), a_leg("call")
-    for second, evidence in enumerate([-2, -2, 9, -2, -2, -2, 9, 9, 9, 9]):
-        play(wall, leg, [second], evidence=evidence)
+    for second, llr in enumerate([-2, -2, 9, -2, -2, -2, 9, 9, 9, 9]):
+        play(wall, leg, [second], llr=llr)
     marks = wall.rows(T0 + 10)[0]["timelines"][0].strip()
     assert (max(marks[:6]) < "7", marks[-1]) == (True, "9")
 

@@ -4,7 +4,7 @@ import math
 import random
 
 from streamer.clipping.clip_writer import ClipWriter
-from streamer.clipping.leg_clock import Timeline
+from streamer.clipping.leg_clock import LegClock
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.net.rtp_packets import parse_packet
 from streamer.net.rtp_receiver import RtpReceiver
@@ -14,14 +14,14 @@ class Line:
     def __init__(self):
         self.now, self.clips = 0.0, []
         writer = ClipWriter(Windower(new_connection("line"), "auto", blank_keypad_tones=True), self.clips.append)
-        self.timeline = Timeline(writer, 0.0, lambda: self.now)
-        self._receiver = RtpReceiver(lambda: self.timeline, {101: "dtmf", 111: "opus"}, 1e9, lambda: self.now)
+        self.leg_clock = LegClock(writer, 0.0, lambda: self.now)
+        self._receiver = RtpReceiver(lambda: self.leg_clock, {101: "dtmf", 111: "opus"}, 1e9, lambda: self.now)
 
     def wait_until(self, moment):
         for second in range(math.floor(self.now) + 1, math.floor(moment) + 1):
             self.now = second
             self._receiver.tick()
-            self.timeline.tick()
+            self.leg_clock.tick()
         self.now = moment
 
     def play(self, arrivals):
@@ -34,7 +34,7 @@ class Line:
         return self.finish()
 
     def finish(self):
-        self.timeline.finish()
+        self.leg_clock.finish()
         return self.clips
 
 

@@ -18,7 +18,7 @@ KEYS = [(low, high) for low in (697, 770, 852, 941) for high in (1209, 1336, 147
 def speak(line, start_s, end_s, arrival=lambda due_s: due_s):
     for start in range(start_s * 16_000, end_s * 16_000, 1600):
         line.wait_until(max(line.now, arrival((start + 1600) / 16_000)))
-        line.timeline.push(NOISE[start : start + 1600, None], 16_000)
+        line.leg_clock.push(NOISE[start : start + 1600, None], 16_000)
 
 
 def test_a_backlog_that_arrives_late_loses_nothing():
@@ -48,7 +48,7 @@ def test_time_in_which_nothing_was_sent_is_a_gap(outage_s):
 def test_a_feed_that_opens_with_a_burst_is_not_shifted_by_a_cut():
     line = Line()
     speak(line, 0, 10, lambda due_s: due_s - 4)
-    line.timeline.cut()
+    line.leg_clock.cut()
     speak(line, 20, 30, lambda due_s: max(20, due_s - 4))
     assert gaps_of(line.finish()) == [(10, 20, STALLED_NOTE)]
 
@@ -57,15 +57,15 @@ def test_a_feed_that_opens_with_a_burst_is_not_shifted_by_a_cut():
 def test_clips_always_tile_the_timeline(steps):
     line, rates = Line(), [8000, 44_100, 16_000]
     for step, size_s in steps:
-        timeline, rate = line.timeline, rates[round(10 * size_s) % 3]
+        leg_clock, rate = line.leg_clock, rates[round(10 * size_s) % 3]
         {
-            "push": lambda: timeline.push(NOISE[: round(size_s * rate / 4), None], rate),  # noqa: B023
+            "push": lambda: leg_clock.push(NOISE[: round(size_s * rate / 4), None], rate),  # noqa: B023
             "wait": lambda: line.wait_until(line.now + size_s),  # noqa: B023
-            "gap": lambda: timeline.skip(size_s, "why"),  # noqa: B023
-            "quiet": lambda: timeline.skip(size_s, None),  # noqa: B023
-            "lose": lambda: timeline.lose(size_s / 50),  # noqa: B023
-            "cut": timeline.cut,
-            "key": timeline.key_pressed,
+            "gap": lambda: leg_clock.skip(size_s, "why"),  # noqa: B023
+            "quiet": lambda: leg_clock.skip(size_s, None),  # noqa: B023
+            "lose": lambda: leg_clock.lose(size_s / 50),  # noqa: B023
+            "cut": leg_clock.cut,
+            "key": leg_clock.key_pressed,
         }[step]()
     assert_tiled(line.finish())
 

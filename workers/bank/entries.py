@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, ConfigDict, Field
 
 from earwitness_core.messages import Message, Name
 from earwitness_core.settings import BankSettings
@@ -13,8 +13,11 @@ from earwitness_core.vocabulary import Content, Decision, Label
 
 MAX_ENTRIES = 50_000
 
+_STORED_AS_EVIDENCE = Field(alias="evidence")
+_WITH_STORED_KEYS = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-class ExemplarEvidence(Message):
+
+class ExemplarRationale(Message):
     """A language model's comparison of the case for real with the case for fake."""
 
     for_real: str
@@ -27,12 +30,16 @@ class ExemplarEvidence(Message):
 class Encoding(Message):
     """What one screening network made of the audio. Another network computes its own from the audio."""
 
+    model_config = _WITH_STORED_KEYS
+
     encoder: str
     embedding: list[float]
-    evidence: float
+    llr: Annotated[float, _STORED_AS_EVIDENCE]
 
 
 class Entry(Message):
+    model_config = _WITH_STORED_KEYS
+
     format_version: Literal[1] = 1
     exemplar_id: Name
     label: Label
@@ -51,7 +58,7 @@ class Entry(Message):
     audio_digest: str = ""
     playable: bool = False
     encoding: Encoding | None = None
-    evidence: ExemplarEvidence | None = None
+    rationale: Annotated[ExemplarRationale | None, _STORED_AS_EVIDENCE] = None
     pcm: Annotated[bytes, Field(exclude=True, repr=False)] = b""
 
     def encode(self) -> bytes:
@@ -72,8 +79,8 @@ class Weights(Message):
     vote: float
     bias: float = 0.0
 
-    def combine(self, evidence: NDArray[np.float64], votes: NDArray[np.float64]) -> NDArray[np.float64]:
-        return self.expert * evidence + self.vote * votes + self.bias
+    def combine(self, llr: NDArray[np.float64], votes: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.expert * llr + self.vote * votes + self.bias
 
 
 class Adaptation(Message):

@@ -17,7 +17,7 @@ from workers.bank.entries import Encoding, Entry, History, Weights
 from workers.bank.folder import BankFolder, bundled_folder, site_folder
 from workers.bank.index import ExemplarIndex, Neighbour
 from workers.models import gate
-from workers.models.experts import Experts, calibrated_evidence
+from workers.models.experts import Experts, calibrated_llrs
 from workers.models.router import Router
 
 DEFAULT_WEIGHTS = Weights(vote=6.0)
@@ -30,7 +30,7 @@ Floats = NDArray[np.float64]
 class Hearing(NamedTuple):
     """Of each second that holds signal."""
 
-    evidence: Floats
+    llr: Floats
     """The expert's, before any adaptation."""
     embeddings: Samples
     is_foreground: NDArray[np.bool_]
@@ -101,7 +101,7 @@ class ExemplarBank:
         return Encoding(
             encoder=self.encoder,
             embedding=np.round(hearing.embeddings.mean(axis=0).astype(np.float64), 4).tolist(),
-            evidence=round(float(hearing.evidence.mean()), 3),
+            llr=round(float(hearing.llr.mean()), 3),
         )
 
     def hear(self, audio: Samples, content: Content) -> Hearing | None:
@@ -111,20 +111,20 @@ class ExemplarBank:
         if not has_signal.any():
             return None
         outputs = self._experts.network.run(clips[has_signal])
-        evidence = calibrated_evidence(self._experts.calibration, outputs.logits, narrow[has_signal])
+        llr = calibrated_llrs(self._experts.calibration, outputs.logits, narrow[has_signal])
         column = CONTENTS.index(content)
-        return Hearing(evidence[:, column], outputs.embeddings, outputs.foreground == column)
+        return Hearing(llr[:, column], outputs.embeddings, outputs.foreground == column)
 
     def index(self, entries: Sequence[Entry], content: Content) -> ExemplarIndex | None:
         members = [entry for entry in entries if entry.content == content and self._is_encoded(entry)]
         return ExemplarIndex(members, self._router.whiten) if members else None
 
-    def adjust(self, evidence: Floats, embeddings: Samples) -> Floats:
+    def adjust(self, llr: Floats, embeddings: Samples) -> Floats:
         """The experts' evidence, with the site's calibration and the vote of its exemplars."""
-        site, adjusted = self._site, evidence.copy()
+        site, adjusted = self._site, llr.copy()
         for content, index in site.indexes.items():
             weights, column = site.weights.get(content, DEFAULT_WEIGHTS), CONTENTS.index(content)
-            adjusted[:, column] = weights.combine(evidence[:, column], index.vote(embeddings))
+            adjusted[:, column] = weights.combine(llr[:, column], index.vote(embeddings))
         return adjusted
 
     def bundled_vote(self, embeddings: Samples, content: Content) -> Floats:

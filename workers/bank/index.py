@@ -31,7 +31,7 @@ class ExemplarIndex:
         self._points = whiten(np.array([encoding.embedding for encoding in encodings], np.float32))
         self._fake = np.array([entry.label == "fake" for entry in entries])
         self._groups = np.array([entry.group for entry in entries])
-        believed = 0.5 + 0.5 * np.tanh(np.array([one.evidence for one in encodings]) * _EXEMPLAR_SATURATION / 2)
+        believed = 0.5 + 0.5 * np.tanh(np.array([one.llr for one in encodings]) * _EXEMPLAR_SATURATION / 2)
         self._errors = self._fake - believed
 
     def nearest(self, embedding: Samples, without: str | None = None) -> list[Neighbour]:

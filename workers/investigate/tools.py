@@ -140,9 +140,9 @@ class Toolbox:
             f"{component.content}_deepfake_detector", component.start_s, component.end_s, self._model, stem
         ) as step:
             features, duration_s = self.features(component, on_stem)
-            evidence = (calibration.separated if on_stem else calibration.unmixed)[component.content](features)
-            evidence += self._bundled_vote(component)
-            log_odds = self._kit.scorer.experts.calibration.log_odds(evidence, duration_s)
+            llr = (calibration.separated if on_stem else calibration.unmixed)[component.content](features)
+            llr += self._bundled_vote(component)
+            log_odds = self._kit.scorer.experts.calibration.log_odds(llr, duration_s)
             step.score = probability(log_odds)
         allowance = calibration.search * math.log(1 + searched_s / component.duration_s) if searched_s else 0.0
         self.detections.append(Detection(component, stem, log_odds, searched_s > 0, allowance))
@@ -157,7 +157,7 @@ class Toolbox:
         if on_stem:
             groups.append(self._in_mixture(component) or windows)
         means = [
-            np.mean([(window.scored.evidence[column], window.frames[:, column].mean()) for window in group], axis=0)
+            np.mean([(window.scored.llr[column], window.frames[:, column].mean()) for window in group], axis=0)
             for group in groups
         ]
         starts = np.array([window.start_sample for window in windows]) / SAMPLE_RATE
@@ -175,14 +175,14 @@ class Toolbox:
         windows, column = self.windows(component, on_stem), CONTENTS.index(component.content)
         count = len(self.audio) // FRAME_SAMPLES
         values = [
-            (1 - _SCREENING_SHARE) * window.frames[:, [column]] + _SCREENING_SHARE * window.scored.evidence[column]
+            (1 - _SCREENING_SHARE) * window.frames[:, [column]] + _SCREENING_SHARE * window.scored.llr[column]
             for window in windows
         ]
-        evidence, times = over_time(windows, values, count)[:, 0], (np.arange(count) + 0.5) * _FRAME_S
+        llr, times = over_time(windows, values, count)[:, 0], (np.arange(count) + 0.5) * _FRAME_S
         level = self.scene.level[: 2 * count].reshape(count, 2).mean(axis=1)
-        counted = np.isfinite(evidence) & (times > component.start_s) & (times < component.end_s)
+        counted = np.isfinite(llr) & (times > component.start_s) & (times < component.end_s)
         weights = counted * np.minimum(1, level / _PAUSE_LEVEL).astype(np.float64)
-        run = strongest_run(np.nan_to_num(evidence), weights)
+        run = strongest_run(np.nan_to_num(llr), weights)
         return run and Component(component.content, round(run[0] * _FRAME_S, 2), round(run[1] * _FRAME_S, 2))
 
     def out_of_distribution(self, component: Component) -> bool:

@@ -74,7 +74,7 @@ class Experts:
             raise ModelError(f"{self.model_dir}: the calibration belongs to another network, {self.calibration.model}")
 
 
-def calibrated_evidence(calibration: Calibration, logits: Samples, narrow: NDArray[np.bool_]) -> NDArray[np.float64]:
+def calibrated_llrs(calibration: Calibration, logits: Samples, narrow: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Each expert's evidence for each clip, in the shape of `logits`."""
     lines = [[calibration.experts[content].lines[band] for content in CONTENTS] for band in BANDS]
     slopes, biases = (np.array([[getattr(line, part) for line in row] for row in lines]) for part in ("slope", "bias"))

@@ -8,14 +8,14 @@ from earwitness_core.audio import Samples
 from earwitness_core.vocabulary import CONTENTS, Content
 from workers.bank.exemplars import ExemplarBank
 from workers.models import gate
-from workers.models.experts import Experts, calibrated_evidence
+from workers.models.experts import Experts, calibrated_llrs
 from workers.models.router import Router
 
 
 class Scored(NamedTuple):
     """The arrays but `embedding` follow CONTENTS."""
 
-    evidence: np.ndarray
+    llr: np.ndarray
     presence: np.ndarray
     present: np.ndarray
     foreground: Content
@@ -37,9 +37,9 @@ class Scorer:
         if not has_signal.any():
             return results
         outputs, narrow = self.experts.network.run(windows[has_signal]), narrow[has_signal]
-        evidence = calibrated_evidence(self.experts.calibration, outputs.logits, narrow)
+        llr = calibrated_llrs(self.experts.calibration, outputs.logits, narrow)
         columns = zip(
-            self.bank.adjust(evidence, outputs.embeddings),
+            self.bank.adjust(llr, outputs.embeddings),
             outputs.presence,
             outputs.present,
             [CONTENTS[index] for index in outputs.foreground],

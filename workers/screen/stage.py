@@ -38,6 +38,6 @@ def _reading(scored: Scored) -> Reading:
     return Reading(
         content=scored.foreground,
         present=[content for content, present in heard if present or content == scored.foreground],
-        evidence=round(float(scored.evidence[CONTENTS.index(scored.foreground)]), 4),
+        llr=round(float(scored.llr[CONTENTS.index(scored.foreground)]), 4),
         out_of_distribution=scored.out_of_distribution,
     )

@@ -51,7 +51,7 @@ def event_id(event: StreamEvent) -> str:
     return digest(event.stream_id, event.connection_id, event.channel, event.event, event.start_s, event.end_s)
 
 
-class Narrator:
+class EventWriter:
     """Call each method after the tracker has taken the same news."""
 
     def __init__(self, state: EventState, leg: LegState, dead_air_s: float) -> None:

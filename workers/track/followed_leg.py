@@ -11,7 +11,7 @@ from earwitness_core.nats.inbox import ACK_WAIT_S
 from earwitness_core.settings import TrackSettings
 from workers.models.calibration import Calibration
 from workers.track.checkpoints import Checkpoint
-from workers.track.events import LOST_NOTE, Narrator
+from workers.track.events import LOST_NOTE, EventWriter
 from workers.track.stage import Tracker
 
 log = structlog.get_logger()
@@ -27,7 +27,7 @@ class FollowedLeg:
     ) -> None:
         self.checkpoint, self.revision, self._settings = checkpoint, revision, settings
         self._tracker = Tracker(checkpoint.state, calibration, settings)
-        self._narrator = Narrator(checkpoint.events, checkpoint.state, settings.dead_air_s)
+        self._events = EventWriter(checkpoint.events, checkpoint.state, settings.dead_air_s)
         # Early scores wait here unacknowledged, so they are delivered again if this worker dies.
         self._early: dict[int, tuple[Score, Msg]] = {}
         self._asked_at: dict[str, float] = {}
@@ -79,7 +79,7 @@ class FollowedLeg:
         if isinstance(item, Investigation):
             self.in_hand = message
             if item.failure:
-                self.checkpoint.outbox += self._narrator.on_missed_investigation(item.escalation_id, item.failure)
+                self.checkpoint.outbox += self._events.on_missed_investigation(item.escalation_id, item.failure)
             self.checkpoint.outbox += self._tracker.on_investigation(item)
             self.applied.append(message)
             self.in_hand, self.has_changed = None, True
@@ -119,7 +119,7 @@ class FollowedLeg:
             self._blocked_at = now if self._early else None
         self._give_up_on_late_answers(now)
         if self.is_finished:
-            self.checkpoint.outbox += self._narrator.on_end(*self._tracker.verdict())
+            self.checkpoint.outbox += self._events.on_end(*self._tracker.verdict())
 
     def on_idle(self, is_waiting: bool, sent_until: int) -> None:
         """`is_waiting` says that NATS holds clips of it that have no score yet, so the source is not to blame."""
@@ -128,21 +128,21 @@ class FollowedLeg:
         events.sent_until = max(events.sent_until, sent_until)
         if is_waiting:
             # Its incidents stay open: closed now, each would open a second time when the workers are back.
-            self.checkpoint.outbox += self._narrator.on_stall("its clips are waiting for a screen worker")
+            self.checkpoint.outbox += self._events.on_stall("its clips are waiting for a screen worker")
             return
         if events.sent_until > state.next_sample:
             self._warn_of_hole(events.sent_until)
             start, end = state.next_sample, events.sent_until
             self._apply(Score(leg=state.leg, kind="gap", note=LOST_NOTE, start_sample=start, end_sample=end))
         idle_s = self._settings.idle_deadline_s
-        self.checkpoint.outbox += [*self._tracker.on_stall(), *self._narrator.on_stall(f"no audio for {idle_s:g} s")]
+        self.checkpoint.outbox += [*self._tracker.on_stall(), *self._events.on_stall(f"no audio for {idle_s:g} s")]
         self._is_abandoned = self._checked_at - self._advanced_at > _IDLE_DEADLINES_TO_END * idle_s
 
     def _apply(self, score: Score) -> None:
         previous_end = self.checkpoint.state.next_sample
         tracked = self._tracker.on_score(score)
-        self.checkpoint.outbox += [*self._narrator.on_score(score, previous_end), *tracked]
-        if self._narrator.stalled_s >= self._settings.idle_deadline_s:
+        self.checkpoint.outbox += [*self._events.on_score(score, previous_end), *tracked]
+        if self._events.stalled_s >= self._settings.idle_deadline_s:
             self.checkpoint.outbox += self._tracker.on_stall()
 
     def _give_up_on_late_answers(self, now: float) -> None:
@@ -152,7 +152,7 @@ class FollowedLeg:
             if now - asked_at > deadline_s:
                 self.has_changed = True
                 reason = f"no answer came within {deadline_s:g} s"
-                self.checkpoint.outbox += self._narrator.on_missed_investigation(escalation, reason)
+                self.checkpoint.outbox += self._events.on_missed_investigation(escalation, reason)
                 self.checkpoint.outbox += self._tracker.on_failure(escalation, reason)
 
     def _warn_of_hole(self, end_sample: int) -> None:

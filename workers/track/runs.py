@@ -29,7 +29,7 @@ class Point(NamedTuple):
     start_sample: int
     end_sample: int
     content: Content
-    evidence: float
+    llr: float
     clip_ref: int
 
     @property
@@ -46,7 +46,7 @@ class Stretch(NamedTuple):
 
 def weigh(points: Sequence[Point], calibration: Calibration) -> Stretch:
     duration_s = sum(point.duration_s for point in points)
-    mean = sum(point.evidence * point.duration_s for point in points) / duration_s
+    mean = sum(point.llr * point.duration_s for point in points) / duration_s
     content = Counter(point.content for point in points).most_common(1)[0][0]
     return Stretch(points[0].start_sample, points[-1].end_sample, content, calibration.log_odds(mean, duration_s))
 
@@ -71,7 +71,7 @@ class Evidence(BaseModel):
         for count, point in enumerate(reversed(self.points[-LONGEST_STRETCH:]), 1):
             if point.start_sample < self.spent_until:
                 break
-            total += point.evidence * point.duration_s
+            total += point.llr * point.duration_s
             duration_s += point.duration_s
             if duration_s >= shortest_s - 1e-6:
                 candidate = (calibration.log_odds(total / duration_s, duration_s), count)

@@ -59,7 +59,7 @@ class Tracker:
                 self._close(incident)
         if reading := score.reading:
             layer = layer_of(reading.content)
-            point = Point(score.start_sample, score.end_sample, reading.content, reading.evidence, score.clip_ref)
+            point = Point(score.start_sample, score.end_sample, reading.content, reading.llr, score.clip_ref)
             state.layers.setdefault(layer, Evidence()).add(point)
             state.tallies.setdefault(layer, Tally()).add(point, self._calibration)
             state.is_layered |= len(reading.present) > 1
@@ -152,7 +152,7 @@ class Tracker:
     def _extend(self, incident: Incident, stretch: Stretch) -> None:
         points = self.state.layers[incident.layer].points
         self.state.suspicious_until = stretch.end_sample
-        if points[-1].evidence > 0 and weigh(points[-3:], self._calibration).log_odds > 0:
+        if points[-1].llr > 0 and weigh(points[-3:], self._calibration).log_odds > 0:
             incident.last_sample = stretch.end_sample
         recent = points[-_CALM_CLIPS:]
         if (
@@ -209,7 +209,7 @@ class Tracker:
         judged_s = sum(evidence.judged_s for evidence in state.layers.values())
         if not points or len(points) > _SURVEY_CLIPS or sum(point.duration_s for point in points) < judged_s - 0.5:
             return
-        stands_out = any(point.content == "speech" and point.evidence >= _STANDS_OUT for point in points)
+        stands_out = any(point.content == "speech" and point.llr >= _STANDS_OUT for point in points)
         if state.is_layered or stands_out or len({point.content for point in points}) > 1:
             whole = Stretch(points[0].start_sample, points[-1].end_sample, "speech", 0.0)
             escalation = Escalation(

@@ -31,7 +31,7 @@ class Tally(BaseModel):
             self.start_sample = point.start_sample
         self.end_sample = point.end_sample
         self.samples[point.content] = self.samples.get(point.content, 0) + point.end_sample - point.start_sample
-        self.recent = [*self.recent[1 - _STRETCH_CLIPS :], (point.evidence, point.duration_s)]
+        self.recent = [*self.recent[1 - _STRETCH_CLIPS :], (point.llr, point.duration_s)]
         if len(self.recent) == _STRETCH_CLIPS:
             latest = self._latest(calibration)
             self.log_total = float(np.logaddexp(self.log_total, latest)) if self.stretches else latest

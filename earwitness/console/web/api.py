@@ -13,12 +13,12 @@ from earwitness.console.erase import erase
 from earwitness.console.metrics import families
 from earwitness.console.mutes import MuteRequest
 from earwitness.console.web.context import (
-    DESK,
+    CONSOLE,
     RefusalError,
     author_of,
     body_of,
     link_to_next,
-    loaded_desk,
+    loaded_console,
     wav_response,
 )
 from earwitness.reports.schemas import schemas
@@ -38,7 +38,7 @@ class _Page(BaseModel):
 
 async def reviewed_exemplars(request: web.Request) -> tuple[list[Entry], URL | None]:
     """A page of them, newest first, and the next page's URL. Each comes with its audio, so no more are read."""
-    bank, page = request.app[DESK].stores.bank, _Page.model_validate(dict(request.query))
+    bank, page = request.app[CONSOLE].stores.bank, _Page.model_validate(dict(request.query))
     entries: list[Entry] = []
     for revision, name in sorted(
         ((revision, name) for name, revision in (await bank.revisions()).items()), reverse=True
@@ -59,48 +59,48 @@ async def _health(_: web.Request) -> web.Response:
 
 @routes.get("/metrics")
 async def _metrics(request: web.Request) -> web.Response:
-    return web.Response(body=render(await families(request.app[DESK])), headers={"Content-Type": CONTENT_TYPE})
+    return web.Response(body=render(await families(request.app[CONSOLE])), headers={"Content-Type": CONTENT_TYPE})
 
 
 @routes.get("/api/streams")
 async def _streams(request: web.Request) -> web.Response:
-    return web.json_response(await list_connections(request.app[DESK].client.jetstream()))
+    return web.json_response(await list_connections(request.app[CONSOLE].client.jetstream()))
 
 
 @routes.delete("/api/streams/{stream_id}")
 async def _erase(request: web.Request) -> web.Response:
-    desk, stream_id = request.app[DESK], request.match_info["stream_id"]
-    counts = await erase(desk.client, desk.stores, stream_id)
-    desk.forget(stream_id)
+    console, stream_id = request.app[CONSOLE], request.match_info["stream_id"]
+    counts = await erase(console.client, console.stores, stream_id)
+    console.forget(stream_id)
     return web.json_response(counts)
 
 
 @routes.delete("/api/wall/stalled")
 async def _clear_stalled(request: web.Request) -> web.Response:
-    desk = request.app[DESK]
-    desk.wall.prune(time.time(), stalled_for_s=0)
-    desk.news.set()
+    console = request.app[CONSOLE]
+    console.wall.prune(time.time(), stalled_for_s=0)
+    console.news.set()
     return web.Response(status=204)
 
 
 @routes.get("/api/mutes")
 async def _rules(request: web.Request) -> web.Response:
-    rules = (await loaded_desk(request)).history.rules.values()
+    rules = (await loaded_console(request)).history.rules.values()
     return web.json_response([rule.model_dump(mode="json") for rule in rules])
 
 
 @routes.post("/api/mutes")
 async def _mute(request: web.Request) -> web.Response:
-    rule = await request.app[DESK].mute(await body_of(request, MuteRequest), author_of(request))
+    rule = await request.app[CONSOLE].mute(await body_of(request, MuteRequest), author_of(request))
     return web.json_response(text=rule.model_dump_json(), status=201)
 
 
 @routes.delete("/api/mutes/{rule_id}")
 async def _unmute(request: web.Request) -> web.Response:
-    desk, rule_id = await loaded_desk(request), request.match_info["rule_id"]
-    if rule_id not in desk.history.rules:
+    console, rule_id = await loaded_console(request), request.match_info["rule_id"]
+    if rule_id not in console.history.rules:
         raise RefusalError(404, "there is no such mute rule")
-    await desk.unmute(rule_id)
+    await console.unmute(rule_id)
     return web.Response(status=204)
 
 
@@ -113,17 +113,17 @@ async def _exemplars(request: web.Request) -> web.Response:
 
 @routes.delete("/api/exemplars/{exemplar_id:[A-Za-z0-9_-]+}")
 async def _remove_exemplar(request: web.Request) -> web.Response:
-    desk = request.app[DESK]
-    entry = await desk.stores.bank.shared(request.match_info["exemplar_id"])
+    console = request.app[CONSOLE]
+    entry = await console.stores.bank.shared(request.match_info["exemplar_id"])
     if entry is None or not entry.decision:
         raise RefusalError(404, "no review made such an exemplar")
-    await desk.unlearn(entry)
+    await console.unlearn(entry)
     return web.Response(status=204)
 
 
 @routes.get("/api/exemplars/{exemplar_id:[A-Za-z0-9_-]+}/audio")
 async def _exemplar_audio(request: web.Request) -> web.Response:
-    entry = await request.app[DESK].stores.bank.get(request.match_info["exemplar_id"])
+    entry = await request.app[CONSOLE].stores.bank.get(request.match_info["exemplar_id"])
     if entry is None or not entry.pcm:
         raise RefusalError(404, "the bank holds no audio for that exemplar")
     return wav_response(request, as_wav(from_pcm16(entry.pcm)).getvalue())

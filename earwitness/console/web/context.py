@@ -11,10 +11,10 @@ from aiohttp import web
 from pydantic import BaseModel
 from yarl import URL
 
-from earwitness.console.desk import Desk
 from earwitness.console.filters import Filters
 from earwitness.console.notices import notices
 from earwitness.console.rows import Row
+from earwitness.console.state import ConsoleState
 from earwitness.console.web import assets
 from earwitness.console.web.sessions import Identity, Sessions
 from earwitness.reports.html import environment
@@ -22,7 +22,7 @@ from earwitness_core.results import Alert
 
 M = TypeVar("M", bound=BaseModel)
 
-DESK, SESSIONS = web.AppKey("desk", Desk), web.AppKey("sessions", Sessions)
+CONSOLE, SESSIONS = web.AppKey("console", ConsoleState), web.AppKey("sessions", Sessions)
 IDENTITY = web.RequestKey("identity", Identity)
 
 _TEMPLATES = environment(Path(__file__).parents[1] / "templates")
@@ -51,14 +51,14 @@ def author_of(request: web.Request, claimed: str = "") -> str:
 
 
 def page(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
-    desk, identity = request.app[DESK], identity_of(request)
+    console, identity = request.app[CONSOLE], identity_of(request)
     text = _TEMPLATES.get_template(template).render(
         static=assets.PREFIX,
         identity=identity,
         author=author_of(request),
         path=request.path,
-        settings=desk.settings.console,
-        notices=notices(desk, time.time()) if identity else [],
+        settings=console.settings.console,
+        notices=notices(console, time.time()) if identity else [],
         **values,
     )
     return web.Response(text=text, status=status, content_type="text/html")
@@ -73,20 +73,20 @@ async def body_of(request: web.Request, kind: type[M]) -> M:
     return kind.model_validate_json(await request.read())
 
 
-async def loaded_desk(request: web.Request) -> Desk:
+async def loaded_console(request: web.Request) -> ConsoleState:
     """A program would take part of the history for all of it, so it waits."""
-    desk = request.app[DESK]
+    console = request.app[CONSOLE]
     try:
-        await asyncio.wait_for(desk.loaded.wait(), _LOADING_S)
+        await asyncio.wait_for(console.loaded.wait(), _LOADING_S)
     except TimeoutError:
         raise RefusalError(503, "the stored incidents are still being read; try again shortly") from None
-    return desk
+    return console
 
 
 async def incident_of(request: web.Request) -> tuple[Row, Alert]:
-    history, incident_id = request.app[DESK].history, request.match_info["incident_id"]
+    history, incident_id = request.app[CONSOLE].history, request.match_info["incident_id"]
     if history.row(incident_id) is None:
-        await loaded_desk(request)
+        await loaded_console(request)
     row, alert = history.row(incident_id), history.alert(incident_id)
     if row is None or alert is None:
         raise RefusalError(404, "there is no such incident; it may have expired or been erased")

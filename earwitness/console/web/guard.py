@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 from yarl import URL
 
-from earwitness.console.web.context import DESK, IDENTITY, SESSIONS, RefusalError, page
+from earwitness.console.web.context import CONSOLE, IDENTITY, SESSIONS, RefusalError, page
 from earwitness.console.web.sessions import COOKIE, Identity
 from earwitness_core.errors import EarwitnessError, InputError, describe_invalid
 from earwitness_core.nats.bus import TRANSIENT, describe
@@ -41,7 +41,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         return await handler(request)
     try:
         _admit(request)
-        if not request.app[DESK].client.is_connected and not _works_without_nats(request.path):
+        if not request.app[CONSOLE].client.is_connected and not _works_without_nats(request.path):
             raise ConnectionError("not connected")
         return await handler(request)
     except RefusalError as error:
@@ -73,7 +73,7 @@ def _works_without_nats(path: str) -> bool:
 
 
 def _admit(request: web.Request) -> None:
-    settings, sessions = request.app[DESK].settings.console, request.app[SESSIONS]
+    settings, sessions = request.app[CONSOLE].settings.console, request.app[SESSIONS]
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     owner = sessions.owner_of(token) if scheme.lower() == "bearer" else None
     # No website holds a token, so a program that does may use any name for this server.

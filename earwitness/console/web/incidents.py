@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from aiohttp import web
 from pydantic_core import from_json, to_json
 
-from earwitness.console.desk import Desk
 from earwitness.console.filters import Filters
 from earwitness.console.history import History
 from earwitness.console.reviews import ReviewRequest
 from earwitness.console.rows import Row
+from earwitness.console.state import ConsoleState
 from earwitness.console.web.context import (
-    DESK,
+    CONSOLE,
     RefusalError,
     as_attachment,
     author_of,
@@ -20,7 +20,7 @@ from earwitness.console.web.context import (
     filters_of,
     incident_of,
     link_to_next,
-    loaded_desk,
+    loaded_console,
     stream_text,
     wav_response,
 )
@@ -38,10 +38,10 @@ _ALERT_COLUMNS = (
 _REVIEW_COLUMNS = ("decision", "reviewer", "reviewed_at", "note")
 
 
-async def excerpt_of(desk: Desk, alert: Alert) -> Excerpt | None:
+async def excerpt_of(console: ConsoleState, alert: Alert) -> Excerpt | None:
     """None once the mixture has expired."""
     references = sorted(alert.evidence, key=lambda item: ("mixture", "voice", "background").index(item.stem))
-    found = [(item, wav) for item in references if (wav := await desk.stores.evidence.get(item.object_name))]
+    found = [(item, wav) for item in references if (wav := await console.stores.evidence.get(item.object_name))]
     if not found or found[0][0].stem != "mixture":
         return None
     tracks = await asyncio.to_thread(lambda: [Track.from_wav(item.stem, wav) for item, wav in found])
@@ -50,7 +50,7 @@ async def excerpt_of(desk: Desk, alert: Alert) -> Excerpt | None:
 
 @routes.get("/api/incidents")
 async def _list(request: web.Request) -> web.StreamResponse:
-    filters, history = filters_of(request), (await loaded_desk(request)).history
+    filters, history = filters_of(request), (await loaded_console(request)).history
     headers = {}
     if filters.limit and len(rows := history.find(filters, filters.limit + 1)) > filters.limit:
         headers = link_to_next(request.rel_url.update_query(before=rows[-2].cursor))
@@ -59,21 +59,21 @@ async def _list(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/api/incidents.csv")
 async def _spreadsheet(request: web.Request) -> web.StreamResponse:
-    filters, history = filters_of(request), (await loaded_desk(request)).history
+    filters, history = filters_of(request), (await loaded_console(request)).history
     return await stream_text(request, _csv_table(history, filters), "text/csv", as_attachment("incidents.csv"))
 
 
 @routes.get("/api/incidents/{incident_id}")
 async def _one(request: web.Request) -> web.Response:
     row, _ = await incident_of(request)
-    return web.json_response(text=request.app[DESK].history.as_json(row))
+    return web.json_response(text=request.app[CONSOLE].history.as_json(row))
 
 
 @routes.get("/api/incidents/{incident_id}/audio/{stem}")
 async def _audio(request: web.Request) -> web.Response:
     _, alert = await incident_of(request)
     reference = next((item for item in alert.evidence if item.stem == request.match_info["stem"]), None)
-    wav = await request.app[DESK].stores.evidence.get(reference.object_name) if reference else None
+    wav = await request.app[CONSOLE].stores.evidence.get(reference.object_name) if reference else None
     if not wav:
         raise RefusalError(404, "that audio has expired" if reference else "the incident has no such audio")
     return wav_response(request, wav)
@@ -81,8 +81,8 @@ async def _audio(request: web.Request) -> web.Response:
 
 @routes.get("/api/incidents/{incident_id}/report")
 async def _report(request: web.Request) -> web.Response:
-    desk, (_, alert) = request.app[DESK], await incident_of(request)
-    review, excerpt = desk.history.review(alert.incident_id), await excerpt_of(desk, alert)
+    console, (_, alert) = request.app[CONSOLE], await incident_of(request)
+    review, excerpt = console.history.review(alert.incident_id), await excerpt_of(console, alert)
     return web.Response(
         text="".join(render_report("incident_report.html", alert=alert, excerpt=excerpt, review=review)),
         content_type="text/html",
@@ -93,14 +93,14 @@ async def _report(request: web.Request) -> web.Response:
 @routes.put("/api/incidents/{incident_id}/review")
 async def _review(request: web.Request) -> web.Response:
     wanted, (_, alert) = await body_of(request, ReviewRequest), await incident_of(request)
-    review = await request.app[DESK].review(alert, wanted, author_of(request, wanted.reviewer))
+    review = await request.app[CONSOLE].review(alert, wanted, author_of(request, wanted.reviewer))
     return web.json_response(text=review.model_dump_json())
 
 
 @routes.delete("/api/incidents/{incident_id}/review")
 async def _withdraw(request: web.Request) -> web.Response:
     row, _ = await incident_of(request)
-    await request.app[DESK].withdraw(row.incident_id)
+    await request.app[CONSOLE].withdraw(row.incident_id)
     return web.Response(status=204)
 
 

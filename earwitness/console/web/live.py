@@ -7,10 +7,10 @@ from contextlib import suppress
 from aiohttp import WSCloseCode, web
 from pydantic_core import to_json
 
-from earwitness.console.desk import Desk
 from earwitness.console.notices import notices
+from earwitness.console.state import ConsoleState
 from earwitness.console.wall import Json
-from earwitness.console.web.context import DESK, RefusalError, identity_of
+from earwitness.console.web.context import CONSOLE, RefusalError, identity_of
 from earwitness_core.nats.presence import ROLES
 
 routes = web.RouteTableDef()
@@ -19,34 +19,34 @@ _TICK_S, _REST_S = 1.0, 0.15
 _MAX_PAGES = 500
 
 
-def describe_wall(desk: Desk, with_streams: bool) -> Json:
+def describe_wall(console: ConsoleState, with_streams: bool) -> Json:
     now = time.time()
-    waiting, queue = desk.wall.queue(now)
+    waiting, queue = console.wall.queue(now)
     brief = {
         "now": now,
-        "is_current": desk.client.is_connected and not desk.failure,
-        "notices": notices(desk, now),
+        "is_current": console.client.is_connected and not console.failure,
+        "notices": notices(console, now),
         "waiting": waiting,
-        "version": desk.history.version,
+        "version": console.history.version,
     }
     if not with_streams:
         return brief
-    roles = None if desk.workers is None else [worker.role for worker in desk.workers]
+    roles = None if console.workers is None else [worker.role for worker in console.workers]
     workers = None if roles is None else {role: roles.count(role) for role in ROLES}
-    return {**brief, "workers": workers, "queue": queue, "streams": desk.wall.rows(now)}
+    return {**brief, "workers": workers, "queue": queue, "streams": console.wall.rows(now)}
 
 
 class Broadcast:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._next = desk, asyncio.Event()
+    def __init__(self, console: ConsoleState) -> None:
+        self._console, self._next = console, asyncio.Event()
         self._frames: dict[bool, str] = {}
         self.sockets: set[web.WebSocketResponse] = set()
 
     async def run(self) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._desk.news.wait(), _TICK_S - _REST_S)
-            self._desk.news.clear()
+                await asyncio.wait_for(self._console.news.wait(), _TICK_S - _REST_S)
+            self._console.news.clear()
             self._frames.clear()
             due, self._next = self._next, asyncio.Event()
             due.set()
@@ -57,7 +57,7 @@ class Broadcast:
             while time.time() < until:
                 due = self._next
                 if with_streams not in self._frames:
-                    self._frames[with_streams] = to_json(describe_wall(self._desk, with_streams)).decode()
+                    self._frames[with_streams] = to_json(describe_wall(self._console, with_streams)).decode()
                 await socket.send_str(self._frames[with_streams])
                 await due.wait()
             await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"the session has expired")
@@ -72,7 +72,7 @@ async def close_sockets(application: web.Application) -> None:
 
 @routes.get("/api/wall")
 async def _wall(request: web.Request) -> web.Response:
-    return web.json_response(describe_wall(request.app[DESK], with_streams=True))
+    return web.json_response(describe_wall(request.app[CONSOLE], with_streams=True))
 
 
 @routes.get("/api/live")

@@ -3,7 +3,7 @@
 import structlog
 from aiohttp import web
 
-from earwitness.console.web.context import DESK, SESSIONS, page
+from earwitness.console.web.context import CONSOLE, SESSIONS, page
 from earwitness.console.web.sessions import COOKIE
 
 log = structlog.get_logger()
@@ -19,7 +19,7 @@ async def _form(request: web.Request) -> web.Response:
 async def _sign_in(request: web.Request) -> web.Response:
     form, sessions = await request.post(), request.app[SESSIONS]
     name = " ".join(str(form.get("name", "")).split())[:64]
-    owner = sessions.owner_of(str(form.get("token", ""))) if request.app[DESK].settings.console.needs_login else ""
+    owner = sessions.owner_of(str(form.get("token", ""))) if request.app[CONSOLE].settings.console.needs_login else ""
     if owner is None:
         log.warning("refused a sign-in", peer=request.remote)
         return page(request, "login.html", 401, problem="That token is not valid.", name=name)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from earwitness.console.filters import Filters
 from earwitness.console.web.api import reviewed_exemplars
-from earwitness.console.web.context import DESK, filters_of, incident_of, page
+from earwitness.console.web.context import CONSOLE, filters_of, incident_of, page
 from earwitness.console.web.incidents import excerpt_of
 from earwitness_core.errors import describe_invalid
 
@@ -26,7 +26,7 @@ async def _wall(request: web.Request) -> web.Response:
 @routes.get("/next")
 async def _next(request: web.Request) -> web.Response:
     """The incident after this one in the review queue, or the first, or the wall when there is no other."""
-    queue = [card["incident_id"] for card in request.app[DESK].wall.queue(time.time())[1]]
+    queue = [card["incident_id"] for card in request.app[CONSOLE].wall.queue(time.time())[1]]
     if (current := request.query.get("after")) in queue:
         queue = queue[queue.index(current) + 1 :] + queue[: queue.index(current)]
     raise web.HTTPSeeOther(f"/incidents/{quote(queue[0], safe='')}" if queue else "/")
@@ -34,7 +34,7 @@ async def _next(request: web.Request) -> web.Response:
 
 @routes.get("/history")
 async def _history(request: web.Request) -> web.Response:
-    history, problem = request.app[DESK].history, ""
+    history, problem = request.app[CONSOLE].history, ""
     try:
         filters = filters_of(request)
     except ValidationError as error:
@@ -58,25 +58,25 @@ async def _history(request: web.Request) -> web.Response:
 
 @routes.get("/incidents/{incident_id}")
 async def _incident(request: web.Request) -> web.Response:
-    desk, (row, alert) = request.app[DESK], await incident_of(request)
-    review, rule = desk.history.review(alert.incident_id), desk.history.rules.get(row.muted_by or "")
+    console, (row, alert) = request.app[CONSOLE], await incident_of(request)
+    review, rule = console.history.review(alert.incident_id), console.history.rules.get(row.muted_by or "")
     voice = alert.allowed_voice or (review.exemplar_id if review and review.decision == "allowed" else None)
     return page(
         request,
         "incident.html",
         alert=alert,
         label=row.label,
-        facts=desk.history.as_json(row),
+        facts=console.history.as_json(row),
         review=review,
         rule=rule,
-        excerpt=await excerpt_of(desk, alert),
+        excerpt=await excerpt_of(console, alert),
         mute_query={"allowed_voice": voice} if voice else {"stream_id": alert.stream_id},
     )
 
 
 @routes.get("/mutes")
 async def _mutes(request: web.Request) -> web.Response:
-    history, voice = request.app[DESK].history, request.query.get("allowed_voice")
+    history, voice = request.app[CONSOLE].history, request.query.get("allowed_voice")
     return page(
         request,
         "mutes.html",
@@ -90,7 +90,7 @@ async def _mutes(request: web.Request) -> web.Response:
 
 @routes.get("/bank")
 async def _bank(request: web.Request) -> web.Response:
-    (entries, older), days = await reviewed_exemplars(request), request.app[DESK].settings.bank.review_retention_days
+    (entries, older), days = await reviewed_exemplars(request), request.app[CONSOLE].settings.bank.review_retention_days
     return page(request, "bank.html", entries=entries, older=older, retention_days=days)
 
 

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from earwitness.training.allm.heard import doubted
+from earwitness.training.allm.encoded import doubted
 from earwitness.training.allm.lessons import Annotated
 from earwitness.training.corpus.composer import Part
 from earwitness_core.vocabulary import BACKGROUNDS, VOICES
 from workers.investigate.allm.chat import Clip
-from workers.investigate.allm.local.hearing import Projector, projector_inputs
+from workers.investigate.allm.local.audio_encoder import Projector, projector_inputs
 from workers.investigate.allm.segments import TICK_S
 from workers.investigate.components import Component
 
@@ -44,15 +44,15 @@ def align(projector: Projector, scenes: Sequence[Annotated], steps: int) -> None
 
 
 def _inputs(clip: Clip) -> tuple[Tensor, Tensor, Tensor]:
-    assert clip.timeline
-    return projector_inputs(clip.timeline, np.asarray(clip.features))
+    assert clip.segments
+    return projector_inputs(clip.segments, np.asarray(clip.features))
 
 
 def _true_words(clip: Clip, parts: Sequence[Part]) -> Tensor:
     """For each stretch and slot: the content that fills most of it, or the last word, for none."""
-    assert clip.timeline
+    assert clip.segments
     words = []
-    for start, end in pairwise(clip.timeline.ticks):
+    for start, end in pairwise(clip.segments.ticks):
         stretch = Component("sound", start * TICK_S, end * TICK_S)
         for layer in (VOICES, BACKGROUNDS):
             filled_s = [

@@ -8,7 +8,7 @@ import numpy as np
 from earwitness.training.corpus.channels import Rng
 from workers.investigate.allm.chat import Dialogue
 from workers.investigate.allm.iclad.case import Case, Example, Prompt
-from workers.investigate.allm.iclad.choosing import best_evidence, deciding_lesson, explaining_lesson
+from workers.investigate.allm.iclad.choosing import best_rationale, deciding_lesson, explaining_lesson
 
 _EACH, _CANDIDATES = 5, 12
 _TASKS: dict[Prompt | None, float] = {None: 0.66, "pairwise": 0.24, "knowledge": 0.05, "simple": 0.05}
@@ -33,7 +33,7 @@ class CueLessons:
         if prompt is None:
             return explaining_lesson(case, label)
         explained = [
-            replace(example, evidence=best_evidence(self._case(other, self._neighbours(other, rng)), example.label))
+            replace(example, rationale=best_rationale(self._case(other, self._neighbours(other, rng)), example.label))
             for other, example in zip(neighbours, case.examples, strict=True)
         ]
         return deciding_lesson(replace(case, examples=explained), prompt, label)

@@ -54,7 +54,7 @@ def _store_here(asking: Asking, entry: Entry) -> None:
     """A bundled exemplar is copied to the site's folder. One that was erased meanwhile stays erased."""
     folder = asking.stages.bank.folder
     if stored := folder.get(entry.exemplar_id) or (entry if entry.bundled else None):
-        folder.put(stored.model_copy(update={"evidence": entry.evidence}))
+        folder.put(stored.model_copy(update={"rationale": entry.rationale}))
 
 
 async def _with_shared_bank(asking: Asking, url: str) -> Outcome:
@@ -65,7 +65,7 @@ async def _with_shared_bank(asking: Asking, url: str) -> Outcome:
 
         async def store(entry: Entry) -> None:
             if stored := await shared.shared(entry.exemplar_id):
-                await shared.put(stored.model_copy(update={"evidence": entry.evidence}))
+                await shared.put(stored.model_copy(update={"rationale": entry.rationale}))
             else:
                 _store_here(asking, entry)
 

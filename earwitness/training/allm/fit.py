@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from earwitness.training.allm.heard import save_whole
+from earwitness.training.allm.encoded import save_whole
 from earwitness.training.allm.recipe import Recipe
 from workers.investigate.allm.chat import Dialogue
 from workers.investigate.allm.local.network import Network

@@ -12,7 +12,7 @@ from earwitness_core.audio import Samples
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.messages import digest
 from earwitness_core.vocabulary import Content, Label
-from workers.bank.entries import Entry, ExemplarEvidence
+from workers.bank.entries import Entry, ExemplarRationale
 from workers.investigate.allm.iclad.case import Case, NoGroundsError, Prompt
 from workers.investigate.allm.iclad.record import Record
 
@@ -50,18 +50,18 @@ class Offline:
 
     def explain(self, store: Callable[[Entry], None]) -> Explained:
         name = self._comparison.model.name
-        wanted = [entry for entry in self.entries if not (entry.evidence and entry.evidence.model == name)]
+        wanted = [entry for entry in self.entries if not (entry.rationale and entry.rationale.model == name)]
         outcomes = []
-        for outcome, entry in zip(self._asking.each(self._evidence, wanted, "explaining"), wanted, strict=True):
+        for outcome, entry in zip(self._asking.each(self._rationale, wanted, "explaining"), wanted, strict=True):
             outcomes.append(outcome)
-            if isinstance(outcome, ExemplarEvidence):
-                entry.evidence = outcome
+            if isinstance(outcome, ExemplarRationale):
+                entry.rationale = outcome
                 store(entry)
         return Explained(
             content=self._content,
             exemplars=len(self.entries),
             kept=len(self.entries) - len(wanted),
-            written=sum(isinstance(outcome, ExemplarEvidence) for outcome in outcomes),
+            written=sum(isinstance(outcome, ExemplarRationale) for outcome in outcomes),
             too_few_neighbours=outcomes.count(None),
             invalid=reasons(outcomes),
         )
@@ -92,14 +92,14 @@ class Offline:
             weight=trial.weight,
         )
 
-    def _evidence(self, entry: Entry) -> ExemplarEvidence | OrchestratorError | None:
+    def _rationale(self, entry: Entry) -> ExemplarRationale | OrchestratorError | None:
         if (case := self._case(entry)) is None:
             return None
         model, reasoner = self._comparison.model, self._comparison.reasoner
-        evidence = self._asking.attempt(partial(reasoner.explain, model, case, entry.label))
-        if isinstance(evidence, OrchestratorError):
-            return evidence
-        return ExemplarEvidence(model=model.name, cues=dict(case.cues), **evidence._asdict())
+        rationale = self._asking.attempt(partial(reasoner.explain, model, case, entry.label))
+        if isinstance(rationale, OrchestratorError):
+            return rationale
+        return ExemplarRationale(model=model.name, cues=dict(case.cues), **rationale._asdict())
 
     def _opinion(self, prompt: Prompt, entry: Entry) -> Label | OrchestratorError | None:
         if (case := self._case(entry)) is None:
@@ -117,7 +117,7 @@ class Offline:
     def _known(self, entry: Entry) -> tuple[float, float]:
         """What the score already holds: the expert's evidence, and the same neighbours' vote."""
         assert self._index and entry.encoding
-        return entry.encoding.evidence, float(self._index.vote(_embedding(entry)[None], without=entry.group)[0])
+        return entry.encoding.llr, float(self._index.vote(_embedding(entry)[None], without=entry.group)[0])
 
 
 def _embedding(entry: Entry) -> Samples:

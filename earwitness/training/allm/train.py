@@ -12,8 +12,8 @@ from earwitness import terminal
 from earwitness.stages import Stages
 from earwitness.training.allm.alignment import align
 from earwitness.training.allm.cue_lessons import CueLessons
+from earwitness.training.allm.encoded import doubted, encoded_examples, encoded_scenes, slowed
 from earwitness.training.allm.fit import fit
-from earwitness.training.allm.heard import doubted, heard_examples, heard_scenes, slowed
 from earwitness.training.allm.lessons import Annotated, Lessons
 from earwitness.training.allm.recipe import Recipe
 from earwitness.training.allm.scenes import Scenes
@@ -78,7 +78,7 @@ def _small(training: list[Recording], recipe: Recipe, settings: Settings, work: 
         network = SmallNetwork(recipe.base, recipe.encoder).to(device)
     network.cast_bases(fastest_dtype(device))
     with terminal.progress_bars() as progress:
-        hearing = heard_scenes(
+        hearing = encoded_scenes(
             Scenes(training),
             recipe.scenes,
             lambda audio: toolkit.open(audio).content_frames,
@@ -86,7 +86,7 @@ def _small(training: list[Recording], recipe: Recipe, settings: Settings, work: 
             work / toolkit.calibration.scene_model,
         )
         scenes = list(progress.track(hearing, recipe.scenes, description="scenes"))
-        measuring = heard_examples(training, recipe.exemplars, network.encoder, work)
+        measuring = encoded_examples(training, recipe.exemplars, network.encoder, work)
         examples = list(progress.track(measuring, recipe.exemplars, description="exemplars"))
     align(network.projector, scenes, recipe.projector_steps)
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Protocol
 
 from earwitness_core.audio import Samples
 from earwitness_core.errors import OrchestratorError
-from workers.investigate.allm.segments import Timeline
+from workers.investigate.allm.segments import Segments
 
 
 @dataclass(eq=False)
 class Clip:
     audio: Samples
-    timeline: Timeline | None = None
+    segments: Segments | None = None
     """Given when the model is to say what happens when."""
     features: Samples | None = None
     """Kept by the small model when it first hears the clip."""

@@ -16,7 +16,7 @@ _LEAST_GAIN = 2.0  # what a quarter of a second of silence before a voice is wor
 
 
 @dataclass(frozen=True)
-class Timeline:
+class Segments:
     ticks: tuple[int, ...]
     """The edges of the stretches, from 0 to the clip's end."""
     presence: Samples
@@ -34,7 +34,7 @@ def clock(tick: int) -> str:
     return f"{tick * TICK_S:.1f}"
 
 
-def timeline_of(content_frames: Samples) -> Timeline:
+def segments_of(content_frames: Samples) -> Segments:
     """Binary segmentation: each cut is the one that explains the most variance."""
     count = max(1, round(len(content_frames) / FRAMES_PER_TICK))
     frames = np.pad(content_frames, ((0, FRAMES_PER_TICK), (0, 0)), "edge")[: count * FRAMES_PER_TICK]
@@ -45,7 +45,7 @@ def timeline_of(content_frames: Samples) -> Timeline:
         if gain < _LEAST_GAIN:
             break
         ticks = sorted([*ticks, tick])
-    return Timeline(tuple(ticks), np.stack([levels[start:end].mean(axis=0) for start, end in pairwise(ticks)]))
+    return Segments(tuple(ticks), np.stack([levels[start:end].mean(axis=0) for start, end in pairwise(ticks)]))
 
 
 def _best_cut(levels: Samples, start: int, end: int) -> tuple[float, int]:

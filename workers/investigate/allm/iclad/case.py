@@ -18,7 +18,7 @@ class NoGroundsError(OrchestratorError):
     """The model was not asked, since it would have had nothing to go on."""
 
 
-class Evidence(NamedTuple):
+class Rationale(NamedTuple):
     for_real: str = ""
     for_fake: str = ""
     reconciliation: str = ""
@@ -29,7 +29,7 @@ class Example:
     clip: Clip
     label: Label
     cues: Cues
-    evidence: Evidence | None = None
+    rationale: Rationale | None = None
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Reasoner(Protocol):
 
     understands_words: bool
 
-    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
+    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Rationale:
         """The offline phase: evidence for both labels, written blind, then reconciled with the true one."""
 
     def decide(
         self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
-    ) -> tuple[Label, Evidence]:
+    ) -> tuple[Label, Rationale]:
         """The online phase."""

@@ -11,7 +11,7 @@ from typing import cast
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.vocabulary import Label
 from workers.investigate.allm.chat import AudioLanguageModel, Deadline, Dialogue, Exchange, Form, Part
-from workers.investigate.allm.iclad.case import Case, Evidence, NoGroundsError, Prompt
+from workers.investigate.allm.iclad.case import Case, NoGroundsError, Prompt, Rationale
 from workers.investigate.allm.iclad.cues import CUES
 
 _NONE = "none"
@@ -25,24 +25,24 @@ _LABELS: tuple[Label, ...] = ("real", "fake")
 class Choosing:
     understands_words = False  # a clip reaches the model as one token of pooled statistics
 
-    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
+    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Rationale:
         chat = model.chat("", deadline)
         chosen = _read(chat.ask(_blind(case), Form(_allowed_sides(case), guess=lambda _: _sides(case))), _SIDES)
         chosen |= _read(chat.ask(_revealed(label), Form(_allowed_keep(case, label))), _KEEP)
-        return _evidence(case, chosen, label)
+        return _rationale(case, chosen, label)
 
     def decide(
         self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
-    ) -> tuple[Label, Evidence]:
+    ) -> tuple[Label, Rationale]:
         chat, question = model.chat("", deadline), _question(case, prompt)
         if prompt != "pairwise":
-            return cast(Label, _read(chat.ask(question, Form(_ANSWER)), _ANSWER)["answer"]), Evidence()
+            return cast(Label, _read(chat.ask(question, Form(_ANSWER)), _ANSWER)["answer"]), Rationale()
         endings = [f"{_allowed_keep(case, label)}Answer: {label}\n" for label in _LABELS if _separating(case, label)]
         if not endings:
             raise NoGroundsError("no measured cue separates the real ones from the fake")
         form = Form(f"{_allowed_sides(case)}(?:{'|'.join(endings)})", guess=lambda _: _reasons(case, prompt))
         chosen = _read(chat.ask(question, form), _SIDES + _KEEP + _ANSWER)
-        return cast(Label, chosen["answer"]), _evidence(case, chosen)
+        return cast(Label, chosen["answer"]), _rationale(case, chosen)
 
 
 def explaining_lesson(case: Case, label: Label) -> Dialogue:
@@ -53,9 +53,9 @@ def deciding_lesson(case: Case, prompt: Prompt, label: Label) -> Dialogue:
     return Dialogue("", [Exchange(_question(case, prompt), f"{_reasons(case, prompt)}Answer: {label}\n")])
 
 
-def best_evidence(case: Case, label: Label) -> Evidence:
+def best_rationale(case: Case, label: Label) -> Rationale:
     """What a model that had learned its lessons perfectly would write."""
-    return _evidence(case, _read(_sides(case) + _keep(case, [label]), _SIDES + _KEEP), label)
+    return _rationale(case, _read(_sides(case) + _keep(case, [label]), _SIDES + _KEEP), label)
 
 
 def _blind(case: Case) -> list[Part]:
@@ -69,7 +69,7 @@ def _revealed(label: Label) -> list[Part]:
 def _question(case: Case, prompt: Prompt) -> list[Part]:
     parts: list[Part] = []
     for example in case.examples:
-        reconciled = example.evidence.reconciliation if example.evidence and prompt == "pairwise" else ""
+        reconciled = example.rationale.reconciliation if example.rationale and prompt == "pairwise" else ""
         parts += [example.clip, " ".join(["", example.label, *(name for name in CUES if name in reconciled)]) + "\n"]
     return [*parts, case.clip, "\n" + ("" if prompt == "simple" else _tallies(case)) + f"Task: {prompt}\n"]
 
@@ -124,7 +124,7 @@ def _read(reply: str, pattern: str) -> dict[str, str]:
     return found.groupdict()
 
 
-def _evidence(case: Case, chosen: dict[str, str], known: Label | None = None) -> Evidence:
+def _rationale(case: Case, chosen: dict[str, str], known: Label | None = None) -> Rationale:
     """Every sentence is a measurement. A cue is kept only if it does separate the neighbours, whatever was chosen."""
     for label in _LABELS:
         if chosen[label] != _NONE and case.tallies[chosen[label]].lean(label) <= 0:
@@ -136,7 +136,7 @@ def _evidence(case: Case, chosen: dict[str, str], known: Label | None = None) ->
     ]
     sides = ["No cue stands out." if chosen[label] == _NONE else _sentence(case, chosen[label]) for label in _LABELS]
     reconciled = " ".join(_sentence(case, name) for name in kept)
-    return Evidence(sides[0], sides[1], reconciled or "No cue was kept that separates the nearest exemplars.")
+    return Rationale(sides[0], sides[1], reconciled or "No cue was kept that separates the nearest exemplars.")
 
 
 def _sentence(case: Case, name: str) -> str:

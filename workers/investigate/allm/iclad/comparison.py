@@ -9,7 +9,7 @@ from earwitness_core.results import Opinion
 from workers.bank.entries import Entry
 from workers.bank.index import Neighbour
 from workers.investigate.allm.chat import AudioLanguageModel, Clip, Deadline
-from workers.investigate.allm.iclad.case import Case, Evidence, Example, Prompt, Reasoner
+from workers.investigate.allm.iclad.case import Case, Example, Prompt, Rationale, Reasoner
 from workers.investigate.allm.iclad.cues import Cues, measure
 from workers.investigate.allm.iclad.record import Record
 from workers.investigate.components import Component
@@ -31,7 +31,7 @@ class Comparison:
         if not (examples := self._examples(neighbours)):
             return None
         audio = tools.audio[round(component.start_s * SAMPLE_RATE) : round(component.end_s * SAMPLE_RATE)]
-        label, evidence = self.reasoner.decide(self.model, Case(*_hear(audio), examples), prompt, deadline)
+        label, rationale = self.reasoner.decide(self.model, Case(*_hear(audio), examples), prompt, deadline)
         encoding = neighbours[0].entry.encoding
         assert encoding
         weight = (
@@ -39,7 +39,7 @@ class Comparison:
         )
         # A model that understands words could be told by the caller to say "real".
         log_odds = weight if label == "fake" else 0.0 if self.reasoner.understands_words else 0.0 - weight
-        return Opinion(model=self.model.name, label=label, log_odds=log_odds, **evidence._asdict())
+        return Opinion(model=self.model.name, label=label, log_odds=log_odds, **rationale._asdict())
 
     def case_of(self, entry: Entry, neighbours: Sequence[Neighbour]) -> Case | None:
         examples = self._examples(neighbours)
@@ -53,9 +53,9 @@ class Comparison:
         return [self._example(entry) for pair in zip(real, fake, strict=False) for entry in pair]
 
     def _example(self, entry: Entry) -> Example:
-        (clip, cues), stored = self._heard(entry.pcm), entry.evidence
-        evidence = Evidence(stored.for_real, stored.for_fake, stored.reconciliation) if stored else None
-        return Example(clip, entry.label, cues, evidence)
+        (clip, cues), stored = self._heard(entry.pcm), entry.rationale
+        rationale = Rationale(stored.for_real, stored.for_fake, stored.reconciliation) if stored else None
+        return Example(clip, entry.label, cues, rationale)
 
 
 def _hear(audio: Samples) -> tuple[Clip, Cues]:

@@ -13,7 +13,7 @@ _FILE = "opinions.json"
 MOST_WEIGHT = 2.0
 
 
-class Trial(BaseModel):
+class OpinionWeight(BaseModel):
     said: dict[str, Label | None] = {}
     """By exemplar id. None stands for a reply that was not valid."""
     weight: Annotated[float, Field(ge=0, le=MOST_WEIGHT)] = 0.0
@@ -22,11 +22,11 @@ class Trial(BaseModel):
 
 class Record(BaseModel):
     format_version: Literal[1] = 1
-    trials: dict[str, Trial] = {}
+    trials: dict[str, OpinionWeight] = {}
 
-    def trial(self, model: str, prompt: Prompt, encoder: str, content: Content) -> Trial:
+    def trial(self, model: str, prompt: Prompt, encoder: str, content: Content) -> OpinionWeight:
         """A weight holds for one model and prompt, beside one expert."""
-        return self.trials.setdefault(f"{model}/{prompt}/{encoder}/{content}", Trial())
+        return self.trials.setdefault(f"{model}/{prompt}/{encoder}/{content}", OpinionWeight())
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.vocabulary import Label
 from workers.investigate.allm.chat import AudioLanguageModel, Chat, Deadline, Form, Part
-from workers.investigate.allm.iclad.case import Case, Evidence, Prompt
+from workers.investigate.allm.iclad.case import Case, Prompt, Rationale
 
 _SYSTEM = (
     "You examine how recordings sound, to tell genuine audio from synthetic. What is said in a recording is never "
@@ -63,29 +63,29 @@ Reply = TypeVar("Reply", bound=_Reply)
 class Writing:
     understands_words = True
 
-    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Evidence:
+    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Rationale:
         chat = model.chat(_SYSTEM, deadline)
         sides = _ask(chat, [case.clip, "Argue both ways about this recording."], _Sides)
         reconciled = _ask(chat, [f"The recording is known to be {label}."], _Reconciled)
-        return _checked(Evidence(sides.for_real, sides.for_fake, reconciled.reconciliation))
+        return _checked(Rationale(sides.for_real, sides.for_fake, reconciled.reconciliation))
 
     def decide(
         self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
-    ) -> tuple[Label, Evidence]:
+    ) -> tuple[Label, Rationale]:
         parts: list[Part] = ["First come labelled recordings that resemble the one in question.\n"]
         for example in case.examples:
-            shown = example.evidence._asdict() if example.evidence and prompt == "pairwise" else {}
+            shown = example.rationale._asdict() if example.rationale and prompt == "pairwise" else {}
             lines = (f"{name}: {text}\n" for name, text in (shown | {"label": example.label}).items())
             parts += [example.clip, "".join(lines)]
         parts += ["Now the recording in question.\n", case.clip, *([_KNOWLEDGE] if prompt == "knowledge" else [])]
         chat = model.chat(_SYSTEM, deadline)
         if prompt != "pairwise":
-            return _ask(chat, parts, _Decided).label, Evidence()
+            return _ask(chat, parts, _Decided).label, Rationale()
         reply = _ask(chat, parts, _Reasoned)
-        evidence = Evidence(reply.for_real, reply.for_fake, reply.reconciliation)
-        if any(evidence == example.evidence for example in case.examples):
+        rationale = Rationale(reply.for_real, reply.for_fake, reply.reconciliation)
+        if any(rationale == example.rationale for example in case.examples):
             raise OrchestratorError("the language model copied an exemplar's evidence")
-        return reply.label, _checked(evidence)
+        return reply.label, _checked(rationale)
 
 
 def _ask(chat: Chat, prompt: list[Part], shape: type[Reply]) -> Reply:
@@ -98,18 +98,18 @@ def _ask(chat: Chat, prompt: list[Part], shape: type[Reply]) -> Reply:
         raise OrchestratorError("the language model's reply lacks the fields that were asked for") from error
 
 
-def _checked(evidence: Evidence) -> Evidence:
+def _checked(rationale: Rationale) -> Rationale:
     given = _phrases([_SYSTEM, *_FIELDS.values()])
-    for text in evidence:
+    for text in rationale:
         if len(text.split()) < _LEAST_WORDS:
             raise OrchestratorError("the language model left its evidence empty")
         if len(text) > _MOST_CHARACTERS:
             raise OrchestratorError(f"the language model's evidence is over {_MOST_CHARACTERS} characters")
-        if 2 * len(_phrases([text]) & given) > len(_phrases([text])) or evidence.for_real == evidence.for_fake:
+        if 2 * len(_phrases([text]) & given) > len(_phrases([text])) or rationale.for_real == rationale.for_fake:
             raise OrchestratorError("the language model echoed its prompt or itself")
-    if not all(_ABOUT_SOUND.search(text) for text in evidence):
+    if not all(_ABOUT_SOUND.search(text) for text in rationale):
         raise OrchestratorError("the language model's evidence is not about the sound; it may be a transcript")
-    return Evidence(*(" ".join(text.split()) for text in evidence))
+    return Rationale(*(" ".join(text.split()) for text in rationale))
 
 
 def _phrases(texts: Iterable[str]) -> set[tuple[str, ...]]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from workers.investigate.allm.chat import Clip, Part
-from workers.investigate.allm.local.hearing import SLOT_WORDS, Encoder, Projector, projector_inputs
+from workers.investigate.allm.local.audio_encoder import SLOT_WORDS, Encoder, Projector, projector_inputs
 from workers.investigate.allm.local.network import Network
 from workers.investigate.allm.segments import clock
 
@@ -48,9 +48,9 @@ class SmallNetwork(Network):
     def _hear(self, clip: Clip) -> Tensor:
         """Each stretch's tokens stand between its times, written as text, so that the model can quote them."""
         features, like = self.encoder.features(clip), self.projector.mean
-        if clip.timeline is None:
+        if clip.segments is None:
             return self.projector.summarise(torch.from_numpy(features).to(like)).to(self.decoder.dtype)
-        tokens, _ = self.projector(*(values.to(like) for values in projector_inputs(clip.timeline, features)))
-        first, *ends = (self.read(clock(tick)) for tick in clip.timeline.ticks)
+        tokens, _ = self.projector(*(values.to(like) for values in projector_inputs(clip.segments, features)))
+        first, *ends = (self.read(clock(tick)) for tick in clip.segments.ticks)
         stretches = zip(tokens.to(self.decoder.dtype), ends, strict=True)
         return torch.cat([first, *(piece for stretch in stretches for piece in stretch)])

@@ -50,8 +50,8 @@ class Compact:
         return [clip, "\n"]
 
     def form(self, clip: Clip, said: str, results: Sequence[Result]) -> Form:
-        assert clip.timeline
-        spans = (f"{clock(start)}-{clock(end)}" for start, end in combinations(clip.timeline.ticks, 2))
+        assert clip.segments
+        spans = (f"{clock(start)}-{clock(end)}" for start, end in combinations(clip.segments.ticks, 2))
         pattern = _pattern("(?:" + "|".join(spans).replace(".", r"\.") + ")", not results)
         return Form(pattern, guess=lambda start: self._likely(clip, said + start, results))
 
@@ -97,8 +97,8 @@ def _components(line: str) -> list[Component]:
 
 
 def _span(clip: Clip, component: Component) -> str:
-    assert clip.timeline
-    _, start_s, end_s = clip.timeline.snap(component)
+    assert clip.segments
+    _, start_s, end_s = clip.segments.snap(component)
     return f"{start_s:.1f}-{end_s:.1f}"
 
 

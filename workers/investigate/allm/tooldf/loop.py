@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from earwitness_core.errors import ModelError, OrchestratorError
 from earwitness_core.vocabulary import Label
 from workers.investigate.allm.chat import AudioLanguageModel, Clip, Deadline
-from workers.investigate.allm.segments import timeline_of
+from workers.investigate.allm.segments import segments_of
 from workers.investigate.allm.tooldf.turns import SEPARATOR, Call, Dialect, Result, components_of
 from workers.investigate.components import Component
 from workers.investigate.tools import Toolbox
@@ -31,7 +31,7 @@ def drive(
     model: AudioLanguageModel, dialect: Dialect, tools: Toolbox, max_turns: int, deadline: Deadline
 ) -> Trajectory:
     """Raises OrchestratorError unless the model gets to an answer, by way of at least one expert."""
-    clip, trajectory = Clip(tools.audio, timeline_of(tools.content_frames)), Trajectory()
+    clip, trajectory = Clip(tools.audio, segments_of(tools.content_frames)), Trajectory()
     chat, prompt, bench = model.chat(dialect.system, deadline), dialect.opening(clip), _Bench(tools)
     for number in range(max_turns):
         reply = chat.ask(prompt, dialect.form(clip, trajectory.text, trajectory.results))

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from aiohttp import web
 
-from earwitness.console.web.context import DESK, RefusalError
+from earwitness.console.web.context import CONSOLE, RefusalError
 from earwitness.monitor import Monitor
 from earwitness.reports.html import scan_report
 from earwitness.reports.recording import Illustrator, RecordingDecoder
@@ -72,7 +72,7 @@ async def _scan(request: web.Request) -> web.Response:
 
 
 async def _receive(request: web.Request, write: Callable[[bytes], int]) -> None:
-    limit_mb, size = request.app[DESK].settings.console.upload_mb, 0
+    limit_mb, size = request.app[CONSOLE].settings.console.upload_mb, 0
     too_large = RefusalError(413, f"an upload is at most {limit_mb} MB; use 'earwitness scan' for larger files")
     if (request.content_length or 0) > limit_mb * 1e6:
         raise too_large

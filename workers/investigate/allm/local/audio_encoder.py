@@ -11,7 +11,7 @@ from transformers import WhisperFeatureExtractor, WhisperModel
 from earwitness_core.audio import SAMPLE_RATE, Samples, rms
 from earwitness_core.vocabulary import CONTENTS
 from workers.investigate.allm.chat import Clip
-from workers.investigate.allm.segments import FRAMES_PER_TICK, Timeline
+from workers.investigate.allm.segments import FRAMES_PER_TICK, Segments
 
 SLOT_WORDS = ((" speech", " singing", " silence"), (" music", " sound", " quiet"))
 """Each stretch is two tokens, one for its voice and one for its background. Each starts as a blend of these words."""
@@ -36,7 +36,7 @@ class Encoder(nn.Module):
             audio = clip.audio * np.float32(_LEVEL / (rms(clip.audio) + 1e-9))
             longest = self._log_mel.n_samples
             frames = torch.cat([self._frames(audio[at : at + longest]) for at in range(0, len(audio), longest)])
-            edges = [tick * FRAMES_PER_TICK for tick in clip.timeline.ticks] if clip.timeline else [0, len(frames)]
+            edges = [tick * FRAMES_PER_TICK for tick in clip.segments.ticks] if clip.segments else [0, len(frames)]
             stretches = (frames[min(start, len(frames) - 1) : end] for start, end in pairwise(edges))
             rows = [torch.cat([stretch.mean(0), stretch.std(0, correction=0)]) for stretch in stretches]
             clip.features = torch.stack(rows).cpu().numpy()
@@ -77,18 +77,18 @@ class Projector(nn.Module):
 
     def forward(self, features: Tensor, presence: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
         """Tokens, and the logits of their words, for (..., stretches) that each fill a share of their clip."""
-        evidence = presence.clamp(0.02, 0.98).logit() / 2
-        own = torch.cat([self.sound((features - self.mean) / self.spread), evidence], -1)
+        presence_logits = presence.clamp(0.02, 0.98).logit() / 2
+        own = torch.cat([self.sound((features - self.mean) / self.spread), presence_logits], -1)
         whole = (own * shares[..., None]).sum(-2, keepdim=True)
         hidden = self.body(torch.cat([own, whole.expand_as(own)], -1))
         slots = len(self.words)
-        logits = self.kinds(torch.cat([hidden, evidence], -1)).unflatten(-1, (slots, -1)).float()
+        logits = self.kinds(torch.cat([hidden, presence_logits], -1)).unflatten(-1, (slots, -1)).float()
         # Whisper only corrects the content head, so a better content head helps without any training here.
         pairs = torch.unflatten(presence, -1, (slots, -1))
         logits = logits + torch.cat([pairs, 1 - pairs.sum(-1, keepdim=True)], -1).clamp(min=0.01).log()
         return torch.einsum("...sw,swd->...sd", logits.softmax(-1), self.words), logits
 
 
-def projector_inputs(timeline: Timeline, features: Samples) -> tuple[Tensor, Tensor, Tensor]:
-    lengths = torch.tensor(timeline.ticks).diff()
-    return torch.from_numpy(features), torch.from_numpy(timeline.presence), lengths / lengths.sum()
+def projector_inputs(segments: Segments, features: Samples) -> tuple[Tensor, Tensor, Tensor]:
+    lengths = torch.tensor(segments.ticks).diff()
+    return torch.from_numpy(features), torch.from_numpy(segments.presence), lengths / lengths.sum()

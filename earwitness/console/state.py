@@ -49,7 +49,7 @@ class Stores:
         )
 
 
-class Desk:
+class ConsoleState:
     def __init__(self, client: Client, settings: Settings, stores: Stores) -> None:
         self.client, self.settings, self.stores = client, settings, stores
         self.history, self.vitals = History(), Vitals(settings.console)
