@@ -10,13 +10,14 @@ ONSET_S = 10
 COMMAND = [sys.executable, "-m", "earwitness"]
 
 
-def write_audio(path, audio, codec="pcm_s16le", rate=16_000, video=False):
+def write_audio(path, audio, codec="pcm_s16le", rate=16_000, video=False, tags=()):
     frames = np.ascontiguousarray(audio, np.float32).reshape(len(audio), -1)
     layout = "mono" if frames.shape[1] == 1 else "stereo"
     with av.open(str(path), "w") as container:
         picture = container.add_stream("mpeg4", 1, width=32, height=32) if video else None
         stream = container.add_stream(codec, rate, layout=layout)
-        stream.bit_rate = 96_000
+        stream.codec_context.bit_rate = 96_000
+        stream.metadata.update(tags)
         if picture:
             container.mux(picture.encode(av.VideoFrame(32, 32, "yuv420p")) + picture.encode(None))
         for start in range(0, len(frames), 4000):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -33,6 +33,8 @@ __all__ = ["STDIN", "Decoder", "Source", "display_name", "is_url", "read_mono"]
 STDIN = "-"
 _MAX_DAMAGED_PACKETS_IN_A_ROW = 500
 _WAITED_S = 0.003
+# Tags need not be UTF-8. av 19 always escapes such bytes, and has dropped the argument that av 18 needs for it.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 
 Source = str | Path | BinaryIO
 
@@ -148,7 +150,7 @@ class Decoder:
             target, options = source, {"protocol_whitelist": "none"}
         # No failure is chained: FFmpeg's own message repeats the URL, credentials included.
         try:
-            return av.open(target, "r", container_options=options, timeout=timeout, metadata_errors="replace")
+            return av.open(target, "r", container_options=options, timeout=timeout, **_ANY_TAGS)
         except (av.InvalidDataError, av.EOFError):
             unknown = InputError("it is not audio in a known format, or its header is damaged")
             raise (self._relay and self._relay.failure()) or unknown from None
@@ -179,7 +181,7 @@ def _choose_track(container: InputContainer, track: str | None) -> AudioStream:
         if wanted == str(number) or (stream.language and wanted == stream.language.lower()):
             return stream
     offered = ", ".join(f"{number} ({stream.language or 'no language'})" for number, stream in enumerate(streams))
-    raise InputError(f"it has no audio track {track}; its tracks are {offered}")
+    raise InputError(f"it has no audio track {track}; its tracks are {offered.encode(errors='replace').decode()}")
 
 
 def _check_readable(path: Path) -> None:

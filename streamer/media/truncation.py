@@ -1,6 +1,7 @@
 """Tells whether a file stops before its own container says it should."""
 
 import os
+import re
 from pathlib import Path
 
 from av.audio.stream import AudioStream
@@ -26,7 +27,10 @@ def is_truncated(stream: AudioStream, decoded_s: float, path: Path | None) -> bo
 def _declared_s(stream: AudioStream) -> float:
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
-    hours, minutes, whole_seconds = stream.metadata.get("DURATION", "0:0:0").split(":")  # Matroska's tag
+    stated = re.fullmatch(r"(\d+):(\d+):(\d+(?:\.\d+)?)", stream.metadata.get("DURATION", ""))  # Matroska's tag
+    if not stated:
+        return 0.0
+    hours, minutes, whole_seconds = stated.groups()
     return int(hours) * 3600 + int(minutes) * 60 + float(whole_seconds) - float(_start_s(stream))
 
 
