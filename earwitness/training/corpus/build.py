@@ -1,148 +1,116 @@
 """Builds short clips and long-form streams from the public sources. Finished sources are not redone."""
 
-import hashlib
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import structlog
 
+from earwitness.training.corpus import excerpts
+from earwitness.training.corpus.excerpts import CLIP_S, SHORTEST_CLIP_S, Excerpt
 from earwitness.training.corpus.fingerprints import FingerprintIndex
 from earwitness.training.corpus.manifest import Recording, read_labelled, write_manifest
-from earwitness.training.corpus.sources import PublicSource, Repository, Rule, open_repository
+from earwitness.training.corpus.source_files import COMMON_VOICE_PREFIX, SourceFile, labelled_files, trim_silence
+from earwitness.training.corpus.sources import PublicSource, Repository, open_repository
+from earwitness.training.corpus.vendors import vendor_of
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError
-from streamer.media.decode import read_mono
+
+__all__ = ["CLIP_S", "SHORTEST_CLIP_S", "build_corpus", "trim_silence", "write_audio"]
 
 log = structlog.get_logger()
 
 CLIPS_PER_CLASS = {"train": 220, "dev": 60, "test": 0}
-CLIP_S, SHORTEST_CLIP_S, CLIPS_PER_FILE = 6, 1.5, 4
-STREAM_S, SHORTEST_STREAM_S = 40, 20
-STREAMS_PER_CLASS = 120
-
-
-@dataclass(frozen=True)
-class _File:
-    path: str
-    blob: str
-    rule: Rule
+STREAMS_PER_CLASS = {"train": 0, "dev": 120, "test": 120}
+_CLIPS, _STREAMS = "manifest.csv", "streams.csv"
+_SPLITS = ("train", "dev", "test")
 
 
 def build_corpus(sources: Iterable[PublicSource], out: Path, clones: Path | None, held_out: FingerprintIndex) -> int:
     """Writes `out`/manifest.csv and `out`/streams.csv, and returns how many sources could not be read."""
     failures = 0
-    folders = []
+    lists: dict[str, list[Recording]] = {_CLIPS: [], _STREAMS: []}
     for source in sources:
-        # A change of rules gives a new folder, so stale labels are never reused.
-        digest = hashlib.sha256(source.model_dump_json().encode()).hexdigest()[:8]
-        folder = out / "sources" / f"{source.folder_name}-{digest}"
+        folder = out / "sources" / f"{source.folder_name}-{source.digest}"
         try:
             if not (folder / "done").exists():
                 with open_repository(source, clones) as repository:
-                    _SourceBuilder(source, repository, folder, held_out).build()
-            folders.append(folder)
+                    _build_source(source, repository, folder, held_out)
         except InputError as error:
             failures += 1
             log.warning("source skipped", source=source.source, cause=str(error))
+            continue
+        for name, rows in lists.items():
+            if (folder / name).exists():
+                rows.extend(_described(row, source) for row in read_labelled(folder / name))
     out.mkdir(parents=True, exist_ok=True)
-    for name in ("manifest.csv", "streams.csv"):
-        lists = [folder / name for folder in folders if (folder / name).exists()]
-        write_manifest(out / name, chain.from_iterable(map(read_labelled, lists)))
+    owners = _owning_splits([*lists[_CLIPS], *lists[_STREAMS]])
+    for name, rows in lists.items():
+        write_manifest(out / name, (row for row in rows if all(owners[key] == row.split for key in _identities(row))))
     return failures
-
-
-def trim_silence(audio: Samples) -> Samples:
-    frame = SAMPLE_RATE // 50
-    power = np.square(audio[: len(audio) // frame * frame]).reshape(-1, frame).mean(axis=1)
-    loud = np.flatnonzero(power > max(power.max(initial=0) * 10**-3.5, 1e-7))
-    return audio[loud[0] * frame : (loud[-1] + 1) * frame] if len(loud) else audio[:0]
 
 
 def write_audio(path: Path, audio: Samples) -> None:
     soundfile.write(path, audio / max(1.0, float(np.abs(audio).max())), SAMPLE_RATE, "PCM_16")
 
 
-class _SourceBuilder:
-    def __init__(self, source: PublicSource, repository: Repository, folder: Path, held_out: FingerprintIndex) -> None:
-        self._source, self._repository, self._folder, self._held_out = source, repository, folder, held_out
-        # Object ids give a shuffle that is the same everywhere, and drop files stored twice.
-        paths = {blob: path for path, blob in repository.audio_blobs().items() if source.rule_for(path)}
-        self._files = [
-            _File(path, blob, rule) for blob, path in sorted(paths.items()) if (rule := source.rule_for(path))
-        ]
+def _build_source(source: PublicSource, repository: Repository, folder: Path, held_out: FingerprintIndex) -> None:
+    def is_held_out(audio: Samples) -> bool:
+        return source.split == "train" and held_out.holds(audio)
 
-    def build(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        classes = defaultdict(list)
-        for file in self._files:
-            classes[file.rule.domain, file.rule.label].append(file)
-        clips, streams = [], []
-        for files in classes.values():
-            clips += list(islice(self._clips(files), CLIPS_PER_CLASS[self._source.split]))
-            if self._source.split != "train":
-                streams += list(islice(self._streams(files), STREAMS_PER_CLASS))
-        for name, recordings in (("manifest.csv", clips), ("streams.csv", streams)):
-            if recordings:
-                write_manifest(self._folder / name, recordings)
-        (self._folder / "done").touch()
+    folder.mkdir(parents=True, exist_ok=True)
+    classes = defaultdict(list)
+    for file in labelled_files(source, repository):
+        classes[file.rule.domain, file.rule.label].append(file)
+    clips, streams = [], []
+    for files in classes.values():
+        clips += [_store(clip, folder) for clip in _clips(source, files, is_held_out)]
+        for stream in _streams(source, files):
+            row = _store(stream, folder)
+            streams.append(replace(row, speaker=row.speaker or stream.file.blob[:12]))
+    for name, recordings in ((_CLIPS, clips), (_STREAMS, streams)):
+        if recordings:
+            write_manifest(folder / name, recordings)
+    (folder / "done").touch()
 
-    def _clips(self, files: list[_File]) -> Iterator[Recording]:
-        """Takes generators in turn, and several clips from a file only when files are few."""
-        by_rule = defaultdict(list)
-        for file in files:
-            by_rule[file.rule].append(file)
-        per_file = min(CLIPS_PER_FILE, 1 + CLIPS_PER_CLASS[self._source.split] // len(files))
-        length = CLIP_S * SAMPLE_RATE
-        for file in filter(None, chain.from_iterable(zip_longest(*by_rule.values()))):
-            audio = self._decode(file, per_file * CLIP_S + 1)[: per_file * length]
-            if self._source.split == "train" and self._held_out.holds(audio):
-                continue
-            for start in range(0, len(audio), length):
-                if len(clip := trim_silence(audio[start : start + length])) >= SHORTEST_CLIP_S * SAMPLE_RATE:
-                    yield self._store(clip, f"{file.blob[:12]}-{start // length}.wav", file)
 
-    def _streams(self, files: list[_File]) -> Iterator[Recording]:
-        """One voice's utterances end to end. A file with no known speaker can only be a stream by itself."""
-        voices = defaultdict(list)
-        for file in files:
-            speaker = self._source.speaker_of(file.path) if file.rule.domain == "speech" else None
-            voices[file.rule.generator, file.blob[:12] if speaker is None else speaker].append(file)
-        for (_, speaker), utterances in voices.items():
-            pieces: list[Samples] = []
-            for file in utterances:
-                if sum(map(len, pieces)) >= STREAM_S * SAMPLE_RATE:
-                    break
-                pieces.append(self._decode(file, STREAM_S))
-            audio = np.concatenate(pieces)[: STREAM_S * SAMPLE_RATE]
-            if len(audio) >= SHORTEST_STREAM_S * SAMPLE_RATE:
-                first = utterances[0]
-                yield replace(self._store(audio, f"{first.blob[:12]}-stream.wav", first), speaker=speaker)
+def _clips(source: PublicSource, files: list[SourceFile], is_held_out: excerpts.IsHeldOut) -> Iterator[Excerpt]:
+    cut = excerpts.spread_clips if source.quota else excerpts.opening_clips
+    wanted = source.quota.clips if source.quota else CLIPS_PER_CLASS[source.split]
+    return islice(cut(files, wanted, is_held_out), wanted)
 
-    def _decode(self, file: _File, max_s: float) -> Samples:
-        try:
-            audio = read_mono(io.BytesIO(self._repository.read(file.blob)), max_s, file.rule.channel)
-            return trim_silence(np.nan_to_num(audio))
-        except InputError:  # Git LFS pointers and broken uploads
-            return np.zeros(0, np.float32)
 
-    def _store(self, audio: Samples, name: str, file: _File) -> Recording:
-        write_audio(self._folder / name, audio)
-        source, rule = self._source, file.rule
-        return Recording(
-            path=self._folder / name,
-            label=rule.label,
-            split=source.split,
-            domain=rule.domain,
-            kind=rule.kind,
-            generator=rule.generator,
-            source=source.source,
-            speaker=source.speaker_of(file.path) or "",
-            licence=source.licence,
-            source_path=file.path,
-        )
+def _streams(source: PublicSource, files: list[SourceFile]) -> Iterator[Excerpt]:
+    if source.quota:
+        return islice(excerpts.spread_streams(files, source.quota.stream_s), source.quota.streams)
+    return islice(excerpts.opening_streams(files), STREAMS_PER_CLASS[source.split])
+
+
+def _store(excerpt: Excerpt, folder: Path) -> Recording:
+    path = folder / f"{excerpt.file.blob[:12]}-{excerpt.name}.wav"
+    write_audio(path, excerpt.audio)
+    return excerpt.file.recording(path)
+
+
+def _described(row: Recording, source: PublicSource) -> Recording:
+    """Adds the columns that can change without the audio being cut again."""
+    rule = source.rule_for(row.source_path)
+    tags = {name: tag for name, tag in rule.tags if tag} if rule else {}
+    is_voice = row.is_fake and row.domain == "speech" and row.kind != "resynthesis"
+    return replace(row, vendor=vendor_of(row.generator) if is_voice else "", **tags)
+
+
+def _identities(row: Recording) -> list[str]:
+    """What shows that two sources share something: the file's object id, and a Common Voice speaker."""
+    blob = row.path.name.partition("-")[0]
+    return [blob, row.speaker] if row.speaker.startswith(COMMON_VOICE_PREFIX) else [blob]
+
+
+def _owning_splits(rows: list[Recording]) -> dict[str, str]:
+    """What several splits share stays in the one furthest from training."""
+    ordered = sorted(rows, key=lambda row: _SPLITS.index(row.split))
+    return {key: row.split for row in ordered for key in _identities(row)}

@@ -27,6 +27,10 @@ class Recording:
     channel: str = ""
     licence: str = ""
     source_path: str = ""
+    vendor: str = ""
+    language: str = ""
+    sex: str = ""
+    age: str = ""
 
     @property
     def is_fake(self) -> bool:
@@ -53,10 +57,13 @@ def read_labelled(path: Path, audio_folder: Path | None = None) -> list[Recordin
 
 
 def write_manifest(path: Path, recordings: Iterable[Recording]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
+    """Replaces the file in one step, since a training run may be reading it."""
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, [field.name for field in fields(Recording)])
         writer.writeheader()
         writer.writerows(asdict(row) | {"path": row.path.relative_to(path.parent)} for row in recordings)
+    partial.replace(path)
 
 
 def _read_folders(root: Path) -> list[Recording]:
@@ -98,7 +105,7 @@ def _recording(header: list[str], cells: list[str], root: Path, where: str) -> R
         raise InputError(f"{where}: the label is {row.get('label', '')!r}; write real or fake")
     if domain not in CONTENTS:
         raise InputError(f"{where}: the domain is {domain!r}; write one of {', '.join(CONTENTS)}")
-    details = ("kind", "generator", "source", "speaker", "channel", "licence", "source_path")
+    details = {field.name for field in fields(Recording)} - {"path", "label", "split", "domain"}
     return Recording(
         root / row["path"].replace("\\", "/"),
         _LABELS[label],

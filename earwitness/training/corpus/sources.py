@@ -1,21 +1,42 @@
 """The public repositories that the corpus comes from, and the rules that label their files."""
 
+import hashlib
 import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from earwitness_core.errors import InputError, describe_invalid
 from earwitness_core.vocabulary import Content
-from streamer.media.files import AUDIO_SUFFIXES
 
 BUNDLED_SOURCES = Path(__file__).with_name("sources.jsonl")
+
+
+class Tags(BaseModel):
+    """Manifest columns that describe a file. Each may hold groups of its rule's pattern, such as `\\1`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    channel: Literal["", "call", "voip", "meeting", "radio", "enhanced", "studio"] = ""
+    language: str = ""
+    sex: str = ""
+    age: str = ""
+
+
+class Quota(BaseModel):
+    """The most that a source gives for each content and label."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    clips: NonNegativeInt = 0
+    streams: NonNegativeInt = 0
+    stream_s: int = Field(40, ge=20)
 
 
 class Rule(BaseModel):
@@ -28,6 +49,7 @@ class Rule(BaseModel):
     generator: str = ""
     channel: int | None = Field(None, exclude_if=lambda channel: channel is None)
     """The one channel to take, where the others hold something else."""
+    tags: Tags = Tags()
 
 
 class PublicSource(BaseModel):
@@ -37,18 +59,30 @@ class PublicSource(BaseModel):
     licence: str
     speaker: re.Pattern[str] | None = None
     """Its groups, found in a path, name one speaker or synthetic voice."""
+    speaker_tables: re.Pattern[str] | None = Field(None, exclude_if=lambda tables: tables is None)
+    """Finds the tables, in Common Voice's format, that give each file's speaker. Files they omit are left out."""
+    quota: Quota | None = Field(None, exclude_if=lambda quota: quota is None)
+    basis: str = ""
+    """What in the repository supports the labels."""
     rules: list[Rule]
 
     @property
     def folder_name(self) -> str:
         return self.source.replace("/", "+")
 
+    @property
+    def digest(self) -> str:
+        """Changes with whatever decides the audio or its labels, so that stale ones are never reused."""
+        decisive = self.model_dump_json(exclude={"basis": True, "rules": {"__all__": {"tags"}}})
+        return hashlib.sha256(decisive.encode()).hexdigest()[:8]
+
     def rule_for(self, path: str) -> Rule | None:
         """The first rule that matches, with groups such as `\\1` filled into its generator's name."""
         for rule in self.rules:
             if found := rule.match.search(path):
                 generator = found.expand(rule.generator).lower()
-                return None if rule.label == "skip" else rule.model_copy(update={"generator": generator})
+                tags = rule.tags.model_copy(update={name: found.expand(tag).lower() for name, tag in rule.tags})
+                return None if rule.label == "skip" else rule.model_copy(update={"generator": generator, "tags": tags})
         return None
 
     def speaker_of(self, path: str) -> str | None:
@@ -73,15 +107,11 @@ class Repository:
     path: Path
     commit: str
 
-    def audio_blobs(self) -> dict[str, str]:
+    def blobs(self) -> dict[str, str]:
         """Object id by file path."""
         listing = _git(self.path, "ls-tree", "-r", "-z", self.commit).decode(errors="replace")
         entries = (entry.split("\t", 1) for entry in listing.split("\0") if entry)
-        return {
-            name: details.split()[2]
-            for details, name in entries
-            if PurePosixPath(name).suffix.lower() in AUDIO_SUFFIXES
-        }
+        return {name: details.split()[2] for details, name in entries}
 
     def read(self, blob: str) -> bytes:
         return _git(self.path, "cat-file", "blob", blob)
