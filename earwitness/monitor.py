@@ -1,5 +1,6 @@
 """The Python API for audio in this process: scan a file or an array, or feed a live stream."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -46,7 +47,7 @@ class Monitor:
             return self.scan_decoded(Decoder(audio), display_name(audio))
         if sample_rate is None:
             raise InputError("an array needs its sample_rate")
-        stream = self.stream("array", sample_rate)
+        stream = LiveStream(self.stages, "array", sample_rate, None, is_live=False)
         stream.feed(audio)
         stream.close()
         return stream.result()
@@ -54,24 +55,28 @@ class Monitor:
     def scan_decoded(
         self, decoder: Decoder, name: str, observe: Observer | None = None, threads: int | None = None
     ) -> ScanResult:
-        session = Session(self.stages)
-        clips = read_clips(decoder, new_connection("scan"), self.settings.audio.channels)
+        alerts: list[Alert] = []
+        session = Session(self.stages, alerts.append)
+        clips = session.context.add(read_clips(decoder, new_connection("scan"), self.settings.audio.channels))
         threads = threads or _threads()
         for screened in ordered_map(session.screen, _batches(clips, self.settings.screen.batch_size), threads):
             for clip, score in screened:
-                alerts = session.track(clip, score)
+                session.track(clip, score)
                 if observe:
-                    observe(score, alerts)
-        return session.summary.result(name)
+                    observe(score, alerts.copy())
+                alerts.clear()
+        return session.result(name)
 
     def stream(self, stream_id: str, sample_rate: int, metadata: Mapping[str, str] | None = None) -> "LiveStream":
         return LiveStream(self.stages, stream_id, sample_rate, metadata)
 
 
 class LiveStream:
-    """Audio fed in blocks of any size. Each call returns the alerts that its audio raised."""
+    """Audio fed in blocks of any size. Investigations run behind it, so each call returns the alerts that are ready."""
 
-    def __init__(self, stages: Stages, stream_id: str, sample_rate: int, metadata: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, stages: Stages, stream_id: str, sample_rate: int, metadata: Mapping[str, str] | None, is_live: bool = True
+    ) -> None:
         check_format(sample_rate, 1)
         self._stream_id, self._sample_rate, self._batch_size = (
             stream_id,
@@ -79,7 +84,8 @@ class LiveStream:
             stages.settings.screen.batch_size,
         )
         self._windower = Windower(new_connection(stream_id, metadata), stages.settings.audio.channels)
-        self._resampler, self._session = Resampler(), Session(stages)
+        self._alerts: deque[Alert] = deque()
+        self._resampler, self._session = Resampler(), Session(stages, self._alerts.append, is_live)
         self._closed = False
 
     def feed(self, audio: ArrayLike) -> list[Alert]:
@@ -90,9 +96,10 @@ class LiveStream:
         pieces = (_as_floats(frames[start : start + _FEED_BLOCK]) for start in range(0, len(frames), _FEED_BLOCK))
         blocks = (block for piece in pieces for block in self._resampler.push_array(piece, self._sample_rate))
         is_long = len(frames) > self._batch_size * self._sample_rate
-        return self._judge(
-            (clip for block in blocks for clip in self._windower.push(block)), _threads() if is_long else 1
-        )
+        self._judge((clip for block in blocks for clip in self._windower.push(block)), _threads() if is_long else 1)
+        if is_long:  # a recording, and not live audio
+            self._session.wait()
+        return self._take_alerts()
 
     def close(self) -> list[Alert]:
         """Judges the tail, and brings open incidents to their final state. Closing twice is harmless."""
@@ -100,15 +107,22 @@ class LiveStream:
             return []
         self._closed = True
         tail = [clip for block in self._resampler.flush() for clip in self._windower.push(block)]
-        return self._judge([*tail, *self._windower.finish()])
+        self._judge([*tail, *self._windower.finish()])
+        self._session.wait()
+        return self._take_alerts()
 
     def result(self) -> ScanResult:
-        """The verdict on the audio so far."""
-        return self._session.summary.result(self._stream_id)
+        """The verdict on the audio so far, once its investigations have finished."""
+        return self._session.result(self._stream_id)
 
-    def _judge(self, clips: Iterable[Clip], threads: int = 1) -> list[Alert]:
-        screened = ordered_map(self._session.screen, _batches(clips, self._batch_size), threads)
-        return [alert for batch in screened for clip, score in batch for alert in self._session.track(clip, score)]
+    def _judge(self, clips: Iterable[Clip], threads: int = 1) -> None:
+        batches = _batches(self._session.context.add(clips), self._batch_size)
+        for screened in ordered_map(self._session.screen, batches, threads):
+            for clip, score in screened:
+                self._session.track(clip, score)
+
+    def _take_alerts(self) -> list[Alert]:
+        return [self._alerts.popleft() for _ in range(len(self._alerts))]
 
 
 def scan(audio: str | Path | ArrayLike, sample_rate: int | None = None, config: Config = None) -> ScanResult:

@@ -1,49 +1,88 @@
 """One connection followed in one process: the stages that the workers run, chained without NATS."""
 
+import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from earwitness.stages import Stages
 from earwitness.summary import Summary
-from earwitness_core.messages import Clip, Score
-from earwitness_core.results import Alert
-from workers.track.runs import MAX_AGE_S
-from workers.track.stage import LegState, Tracker
+from earwitness_core.messages import Clip, Escalation, Score
+from earwitness_core.results import Alert, ScanResult
+from streamer.clipping.context import ContextBuilder
+from workers.track.leg_state import LegState
+from workers.track.stage import Event, Tracker
 
-_KEPT_CLIPS = 2 * MAX_AGE_S
+_MOST_WAITING = 16
+"""Investigations. Only audio that comes far faster than they run reaches this, and then has to wait."""
 
 
 class Session:
-    def __init__(self, stages: Stages) -> None:
-        self._stages = stages
+    """Clips go through `context`, then `screen`, then `track`, and alerts come out through `on_alert`.
+
+    A recording's investigations run at once, so that its result never varies. A live stream cannot wait for them, so
+    they run on a thread of their own, which then calls `on_alert` too.
+    """
+
+    def __init__(self, stages: Stages, on_alert: Callable[[Alert], None], is_live: bool = False) -> None:
+        self._stages, self._on_alert = stages, on_alert
+        self.context = ContextBuilder(stages.manifest.framing)
         self._trackers: dict[int, Tracker] = {}
-        self._recent: dict[int, deque[Clip]] = {}
+        self._clips: dict[int, dict[int, Clip]] = {}
         self._legs: list[LegState] = []
-        self.summary = Summary(stages.experts.calibration, stages.settings.track, self._legs)
+        self._summary = Summary(stages.manifest, stages.settings.track, self._legs)
+        self._lock = threading.RLock()
+        self._background = ThreadPoolExecutor(1, "investigate") if is_live else None
+        self._waiting: deque[Future[None]] = deque()
 
     def screen(self, clips: Sequence[Clip]) -> list[tuple[Clip, Score]]:
         """Safe to call from several threads at once."""
         return list(zip(clips, self._stages.screener.screen(clips, [clip.start_sample for clip in clips]), strict=True))
 
-    def track(self, clip: Clip, score: Score) -> list[Alert]:
-        """Call in order. Investigations run at once, before the next clip."""
-        channel = clip.leg.channel
-        if channel not in self._trackers:
-            self._legs.append(LegState(leg=clip.leg))
-            self._trackers[channel] = Tracker(
-                self._legs[-1], self._stages.experts.calibration, self._stages.settings.track
-            )
-            self._recent[channel] = deque(maxlen=_KEPT_CLIPS)
-        tracker, recent = self._trackers[channel], self._recent[channel]
-        if score.reading:
-            recent.append(clip)
-        alerts, events = [], deque(tracker.on_score(score))
-        while events:
-            event = events.popleft()
+    def track(self, clip: Clip, score: Score) -> None:
+        """Call in order."""
+        self.wait(leaving=_MOST_WAITING)
+        channel, manifest = clip.leg.channel, self._stages.manifest
+        with self._lock:
+            if channel not in self._trackers:
+                self._legs.append(LegState(leg=clip.leg, model=manifest.id))
+                self._trackers[channel] = Tracker(self._legs[-1], manifest, self._stages.settings.track)
+                self._clips[channel] = {}
+            tracker, kept = self._trackers[channel], self._clips[channel]
+            self._summary.add_score(score)
+            events = tracker.on_score(score)
+            if score.reading:
+                kept[score.clip_ref] = clip
+            self._handle(events)
+            for ref in kept.keys() - {point.clip_ref for one in tracker.state.layers.values() for point in one.points}:
+                del kept[ref]
+
+    def wait(self, leaving: int = 0) -> None:
+        """Until at most that many investigations are unfinished. It raises what any of them has raised."""
+        while self._waiting and (len(self._waiting) > leaving or self._waiting[0].done()):
+            self._waiting.popleft().result()
+
+    def result(self, source: str) -> ScanResult:
+        self.wait()
+        with self._lock:
+            return self._summary.result(source)
+
+    def _handle(self, events: Iterable[Event]) -> None:
+        escalations = []
+        for event in events:
             if isinstance(event, Alert):
-                alerts.append(event)
+                self._summary.add_alert(event)
+                self._on_alert(event)
             else:
-                clips = [kept for kept in recent if kept.start_sample in event.clip_refs]
-                events += tracker.on_investigation(self._stages.investigator.investigate(event, clips).answer)
-        self.summary.add(score, alerts)
-        return alerts
+                escalations.append(event)
+        for escalation in escalations:
+            clips = [self._clips[escalation.leg.channel][ref] for ref in escalation.clip_refs]
+            if self._background:
+                self._waiting.append(self._background.submit(self._investigate, escalation, clips))
+            else:
+                self._investigate(escalation, clips)
+
+    def _investigate(self, escalation: Escalation, clips: Sequence[Clip]) -> None:
+        answer = self._stages.investigator.investigate(escalation, clips).answer
+        with self._lock:
+            self._handle(self._trackers[escalation.leg.channel].on_investigation(answer))

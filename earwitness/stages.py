@@ -10,12 +10,14 @@ from workers.investigate.orchestrator import Orchestrator
 from workers.investigate.planner import Planner
 from workers.investigate.stage import Investigator
 from workers.investigate.tools import Toolkit
-from workers.models.calibration import BUNDLED_MODEL_DIR
+from workers.models.detector import Detector
 from workers.models.experts import Experts
+from workers.models.files import BUNDLED_MODEL_DIR
+from workers.models.manifest import Manifest, load_manifest
+from workers.models.onnx_detector import OnnxDetector
 from workers.models.outside_expert import OutsideExpert
 from workers.models.router import Router
 from workers.models.scene import Separator
-from workers.models.tool_calibration import TOOLS_FILE
 from workers.screen.scorer import Scorer
 from workers.screen.stage import Screener
 
@@ -24,21 +26,28 @@ REAL_SAMPLE, SYNTHETIC_SAMPLE = SAMPLES / "real.flac", SAMPLES / "synthetic.flac
 
 
 class Stages:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, detector: Detector | None = None) -> None:
+        """`detector` takes the place of the model folder's network. The folder's manifest must name it."""
+        self.settings, self._detector = settings, detector
+        self.model_dir = settings.screen.model_dir or BUNDLED_MODEL_DIR
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return load_manifest(self.model_dir)
 
     @cached_property
     def experts(self) -> Experts:
-        return Experts(self.settings.screen)
+        manifest = self.manifest
+        return Experts(self._detector or OnnxDetector(self.model_dir, self.settings.screen), manifest)
 
     @cached_property
     def router(self) -> Router:
-        return Router(self.experts.model_dir)
+        return Router(self.model_dir, self.manifest.synthesis_embedding)
 
     @cached_property
     def bank(self) -> ExemplarBank:
         listens = self.settings.investigate.orchestrator == "allm"
-        return ExemplarBank(self.experts, self.router, self.settings.bank, keep_audio=listens)
+        return ExemplarBank(self.experts, self.router, self.model_dir, self.settings.bank, keep_audio=listens)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -50,16 +59,13 @@ class Stages:
 
     @cached_property
     def toolkit(self) -> Toolkit:
-        """A model folder that holds only a screening network uses the bundled tools."""
-        settings, folder = self.settings.investigate, self.experts.model_dir
+        settings = self.settings.investigate
         separator: Separator | None = None
         if settings.separator == "demucs":
             from workers.models.demucs_separator import DemucsSeparator
 
             separator = DemucsSeparator(settings)
-        return Toolkit(
-            self.scorer, folder if (folder / TOOLS_FILE).exists() else BUNDLED_MODEL_DIR, settings, separator
-        )
+        return Toolkit(self.scorer, self.model_dir, settings, separator)
 
     @cached_property
     def orchestrator(self) -> Orchestrator:

@@ -3,17 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from earwitness_core.audio import CLIP_SAMPLES, seconds
+from earwitness_core.audio import seconds
 from earwitness_core.errors import InputError
 from earwitness_core.messages import Investigation, Score
 from earwitness_core.results import Alert, ContentSpan, Finding, ScanResult
 from earwitness_core.settings import TrackSettings
 from earwitness_core.vocabulary import CONTENTS, Content
+from streamer.clipping.clips import check_length
 from workers.investigate.explanation import about_others
-from workers.models.calibration import Calibration
+from workers.models.manifest import Manifest
 from workers.track.leg_state import LegState
 from workers.track.runs import layer_of
-from workers.track.verdict import Heard, Standing, judge
+from workers.track.verdict import JudgedPart, Outcome, judge
 
 _MAX_CONTENT_SPANS = 10_000
 """At this many, neighbours are joined, so that a stream that never ends holds bounded memory."""
@@ -25,16 +26,18 @@ def _joined(first: ContentSpan, second: ContentSpan) -> ContentSpan:
 
 
 class Summary:
-    def __init__(self, calibration: Calibration, settings: TrackSettings, legs: Collection[LegState]) -> None:
+    def __init__(self, manifest: Manifest, settings: TrackSettings, legs: Collection[LegState]) -> None:
         """`legs` is a live view of the trackers' states."""
-        self._calibration, self._settings, self._legs = calibration, settings, legs
+        self._manifest, self._settings, self._legs = manifest, settings, legs
         self._contents: dict[int, list[ContentSpan]] = defaultdict(list)
         self._foreground: Counter[Content] = Counter()
         self._incidents: dict[str, Alert] = {}
         self._problems: dict[str, None] = {}
 
-    def add(self, score: Score, alerts: list[Alert]) -> None:
-        self._incidents |= {alert.incident_id: alert for alert in alerts}
+    def add_alert(self, alert: Alert) -> None:
+        self._incidents[alert.incident_id] = alert
+
+    def add_score(self, score: Score) -> None:
         if score.note:
             self._problems[score.note] = None
         if reading := score.reading:
@@ -53,25 +56,22 @@ class Summary:
         problems = [*self._problems, *(f"an investigation failed: {one.failure}" for one in surveys if one.failure)]
         samples = max((leg.next_sample for leg in self._legs), default=0)
         lost = max((leg.not_analysed_samples for leg in self._legs), default=0)
-        if samples < CLIP_SAMPLES:
-            raise InputError(
-                "; ".join([f"it is too short to judge: {seconds(samples):.2f} s, and 1 s is needed", *problems])
-            )
+        check_length(samples, problems)
         if problems and not self._foreground and lost:
             raise InputError(f"no audio could be analysed: {'; '.join(problems)}")
         incidents = sorted(
             (alert for alert in self._incidents.values() if alert.state != "dismissed"), key=lambda alert: alert.start_s
         )
-        heard = [one for leg in self._legs for one in leg.heard(self._calibration)]
-        standing = [
-            Standing(confirmed=alert.state == "confirmed", score=alert.score, explanation=alert.explanation)
+        parts = [part for leg in self._legs for part in leg.parts(self._manifest)]
+        outcomes = [
+            Outcome(confirmed=alert.state == "confirmed", score=alert.score, explanation=alert.explanation)
             for alert in incidents
         ]
-        verdict, score, explanation = judge(heard, standing, self._calibration, self._settings.suspicion_budget)
+        is_whole = all(leg.is_whole for leg in self._legs)
+        verdict, score, explanation = judge(parts, outcomes, is_whole, self._manifest, self._settings.suspicion_budget)
         if not incidents:
             explanation = " ".join([explanation, *(fact for survey in surveys for fact in _survey_facts(survey))])
         if problems:
-            verdict = verdict if verdict == "fake" else "uncertain"
             explanation = f"Only part was analysed: {'; '.join(problems)}. {explanation}"
         # A survey that confirms becomes an incident, which then tells of it.
         accounts: list[Alert | Investigation] = [*self._incidents.values()] or [*surveys]
@@ -85,11 +85,11 @@ class Summary:
             content=self._foreground.most_common(1)[0][0] if self._foreground else None,
             explanation=explanation,
             problems=problems,
-            findings=_findings(incidents, heard),
+            findings=_findings(incidents, parts),
             trace=[step for account in accounts for step in account.trace],
             exemplars=leading.exemplars if leading else [],
             contents=[span for spans in self._contents.values() for span in spans],
-            models=list(dict.fromkeys([self._calibration.model, *(name for one in accounts for name in one.models)])),
+            models=list(dict.fromkeys([self._manifest.id, *(name for one in accounts for name in one.models)])),
             trajectory=leading.trajectory if leading else None,
             opinion=leading.opinion if leading else None,
         )
@@ -99,8 +99,8 @@ def _survey_facts(survey: Investigation) -> list[str]:
     return [*(about_others(survey.findings, None) if len(survey.findings) > 1 else []), *survey.notes]
 
 
-def _findings(incidents: list[Alert], heard: list[Heard]) -> list[Finding]:
+def _findings(incidents: list[Alert], parts: list[JudgedPart]) -> list[Finding]:
     """Each incident's; and for a layer without one, what was heard of it."""
     findings = [finding for alert in incidents for finding in alert.findings]
     covered = {(finding.channel, layer_of(finding.content)) for finding in findings}
-    return findings + [one for one, _ in heard if (one.channel, layer_of(one.content)) not in covered]
+    return findings + [one for one, _ in parts if (one.channel, layer_of(one.content)) not in covered]

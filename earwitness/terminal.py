@@ -8,10 +8,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from earwitness_core.audio import CLIP_SAMPLES
+from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.messages import Score
 from earwitness_core.results import Alert, ScanResult
 from workers.models.calibration import probability
+from workers.models.manifest import Manifest
 from workers.track.runs import layer_of
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -50,24 +51,28 @@ def clock(position_s: float) -> str:
 class Timeline:
     """A row of at most 60 marks for each channel: of the whole input, or, when `rolling`, of its last minute."""
 
-    def __init__(self, rolling: bool = False) -> None:
-        self._rolling = rolling
+    def __init__(self, manifest: Manifest, rolling: bool = False) -> None:
+        self._manifest, self._rolling = manifest, rolling
         self._rows: dict[int, list[Score]] = defaultdict(list)
-        self._clips_per_mark: dict[int, int] = defaultdict(lambda: 1)
+        self._seconds_per_mark: dict[int, int] = defaultdict(lambda: 1)
 
     def add(self, score: Score) -> None:
         if score.kind == "end":
             return
+        for second in range(score.start_sample // SAMPLE_RATE, -(-score.end_sample // SAMPLE_RATE)):
+            self._add_second(second, score)
+
+    def _add_second(self, second: int, score: Score) -> None:
         channel = score.leg.channel
         row = self._rows[channel]
-        if score.start_sample // CLIP_SAMPLES % self._clips_per_mark[channel]:
+        if row and second % self._seconds_per_mark[channel]:
             row[-1] = max(row[-1], score, key=_urgency)
             return
         if len(row) == _WIDTH and self._rolling:
             del row[0]
         elif len(row) == _WIDTH:
             row[:] = [max(pair, key=_urgency) for pair in zip(row[::2], row[1::2], strict=True)]
-            self._clips_per_mark[channel] *= 2
+            self._seconds_per_mark[channel] *= 2
         row.append(score)
 
     def render(self) -> Text:
@@ -77,25 +82,24 @@ class Timeline:
             if any(score.kind != "mirror" for score in row)
         }
         lines = [
-            Text.assemble(f"  channel {channel}  " if len(rows) > 1 else "  ", *map(_mark, row))
+            Text.assemble(f"  channel {channel}  " if len(rows) > 1 else "  ", *map(self._mark, row))
             for channel, row in rows.items()
         ]
         return Text("\n").join(lines)
 
+    def _mark(self, score: Score) -> tuple[str, str]:
+        if score.reading is None:
+            return {"gap": ("?", "yellow"), "mirror": ("=", "dim")}.get(score.kind, ("·", "dim"))
+        level = probability(self._manifest.log_odds(score.reading.llr, score.samples / SAMPLE_RATE))
+        style = "red" if level > 0.8 else "yellow" if level > 0.5 else "green"
+        return _BARS[min(int(level * len(_BARS)), len(_BARS) - 1)], style
 
-def _urgency(score: Score) -> tuple[bool, bool, float]:
+
+def _urgency(score: Score) -> tuple[int, float]:
+    """Which of two scores a shared mark shows: a gap, else a voice, else anything heard, and of those the higher."""
     if score.reading:
-        return False, layer_of(score.reading.content) == "voice", score.reading.llr
-    return score.kind == "gap", False, -2000 if score.kind == "mirror" else -1001
-
-
-def _mark(score: Score) -> tuple[str, str]:
-    if score.reading is None:
-        return {"gap": ("?", "yellow"), "mirror": ("=", "dim")}.get(score.kind, ("·", "dim"))
-    level = probability(score.reading.llr / 2)
-    return _BARS[
-        min(int(level * len(_BARS)), len(_BARS) - 1)
-    ], "red" if level > 0.8 else "yellow" if level > 0.5 else "green"
+        return 3 if layer_of(score.reading.content) == "voice" else 2, score.reading.llr
+    return {"gap": 4, "mirror": 0}.get(score.kind, 1), 0.0
 
 
 def format_result(result: ScanResult, timeline: Timeline | None = None) -> Text:

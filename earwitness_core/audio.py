@@ -2,14 +2,38 @@
 
 import io
 import wave
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 SAMPLE_RATE = 16_000
 CLIP_SAMPLES = SAMPLE_RATE
+"""The unit in which sources cut, pause and drop audio. What a detector hears is its own Framing."""
+LONGEST_WINDOW_S = 10
 
 Samples = NDArray[np.float32]
+
+
+class Framing(NamedTuple):
+    """How much audio a detector hears at once, and how far its windows lie apart."""
+
+    window_samples: int
+    hop_samples: int
+
+    @property
+    def reach_samples(self) -> int:
+        """The audio that a clip must carry, its own included, to fill all of its windows."""
+        return self.window_samples + (CLIP_SAMPLES - 1) // self.hop_samples * self.hop_samples
+
+    def window_to(self, audio: Samples, end: int) -> Samples:
+        """At a leg's start, or after a gap, there is less than a window, and that is repeated."""
+        window = audio[max(0, end - self.window_samples) : end]
+        if len(window) < self.window_samples:
+            # A scrap that was repeated many times would become a buzz.
+            window = np.pad(window, (max(0, CLIP_SAMPLES - len(window)), 0))
+            window = np.pad(window, (self.window_samples - len(window), 0), "wrap")
+        return window
 
 
 def seconds(samples: int) -> float:

@@ -3,9 +3,9 @@
 import hashlib
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AliasChoices, AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from earwitness_core.audio import CLIP_SAMPLES
+from earwitness_core.audio import CLIP_SAMPLES, LONGEST_WINDOW_S, SAMPLE_RATE
 from earwitness_core.errors import MessageError, describe_invalid
 from earwitness_core.results import AudioRef, Exemplar, Finding, Opinion, TraceStep
 from earwitness_core.vocabulary import Content, Stem
@@ -16,6 +16,11 @@ NAME_PATTERN = r"^[A-Za-z0-9_-]{1,128}$"
 STALLED_NOTE = "no audio arrived"
 """The note of the gaps that a live source sends while its peer is connected, or awaited, but sends nothing."""
 
+UNNAMED_MODEL = "screen-9e51cdfb7df1"
+"""The bundled detector of 0.1.0 and 0.2.0, whose stored scores do not name their model."""
+
+_MOST_PCM_BYTES = 2 * (LONGEST_WINDOW_S + 1) * SAMPLE_RATE
+
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 SampleIndex = Annotated[int, Field(ge=0, le=2**42)]
 Metadata = Annotated[
@@ -25,6 +30,10 @@ Metadata = Annotated[
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("/".join(map(str, parts)).encode()).hexdigest()[:20]
+
+
+def reaches(log_odds: float | None, bar: float | None) -> bool:
+    return log_odds is not None and bar is not None and log_odds >= bar
 
 
 class Message(BaseModel):
@@ -79,14 +88,20 @@ class Span(Message):
 class Clip(Span):
     """The next part of a leg. A leg's clips tile its timeline, and the last has kind `end` and no length.
 
-    `pcm` is the second that ends at `end_sample`, so a short last clip reaches back for context.
+    `pcm` ends at `end_sample`. What it holds before `start_sample` is context.
     A `mirror` stands for audio that another channel carries; a `gap`, for audio that is lost.
     """
 
     leg: Leg
     kind: Literal["audio", "mirror", "gap", "end"] = "audio"
     note: Annotated[str, Field(max_length=512)] = ""
+    reach_samples: int = CLIP_SAMPLES
+    """How long its source makes `pcm`, when no gap is in the way."""
     pcm: Annotated[bytes, Field(exclude=True, repr=False)] = b""
+
+    @property
+    def own_pcm(self) -> bytes:
+        return self.pcm[len(self.pcm) - 2 * self.samples :]
 
     @property
     def message_id(self) -> str:
@@ -102,18 +117,19 @@ class Clip(Span):
         clip.pcm = pcm
         if (clip.kind == "end") != (clip.samples == 0):
             raise MessageError("malformed Clip message: only the end marker has no length")
-        if clip.kind == "audio" and (len(pcm) != 2 * CLIP_SAMPLES or clip.samples > CLIP_SAMPLES):
-            raise MessageError(f"malformed Clip message: an audio clip holds {CLIP_SAMPLES} 16-bit samples")
+        if clip.kind == "audio" and (len(pcm) % 2 or not 2 * clip.samples <= len(pcm) <= _MOST_PCM_BYTES):
+            raise MessageError(f"malformed Clip message: {len(pcm)} bytes cannot be its samples and their context")
         return clip
 
 
 class Reading(Message):
-    """What the models made of one second of signal."""
+    """What a detector made of one clip with signal."""
 
+    model: Annotated[str, Field(max_length=128)] = UNNAMED_MODEL
     content: Content
     """The foreground, whose expert gave the score."""
     present: list[Content]
-    llr: Annotated[float, Field(ge=-1000, le=1000)]
+    llr: Annotated[float, Field(ge=-1000, le=1000, validation_alias=AliasChoices("llr", "evidence"))]
     """The log-likelihood ratio of fake to real that a long run of such clips would justify."""
     out_of_distribution: bool = False
 
@@ -144,8 +160,12 @@ class Escalation(Span):
     reason: Literal["suspicious", "out_of_distribution", "survey"]
     content: Content
     clip_refs: Annotated[list[int], Field(max_length=64)]
-    keep_audio_from: float = 0.0
-    """The log odds from which an answer can become an alert, and so needs evidence audio."""
+    confirm_at: float | None = None
+    """The log odds from which the answer confirms; None if its expert may confirm nothing."""
+
+    def may_alert(self, log_odds: float | None) -> bool:
+        """Whether an answer with this score would reach an operator, and so needs evidence audio."""
+        return self.reason == "suspicious" or reaches(log_odds, self.confirm_at)
 
 
 class Investigation(Span):
@@ -153,7 +173,8 @@ class Investigation(Span):
 
     escalation_id: Name
     leg: Leg
-    log_odds: float = 0.0
+    log_odds: float | None = None
+    """None after a failure, or if a survey heard nothing of the content that it was asked about."""
     failure: str = ""
     stem: Stem = "mixture"
     facts: list[str] = []

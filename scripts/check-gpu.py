@@ -13,19 +13,21 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from earwitness.runtime.framing import source_framing
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
 from earwitness.terminal import show_error
-from earwitness_core.audio import CLIP_SAMPLES, from_pcm16
+from earwitness_core.audio import from_pcm16, seconds
 from earwitness_core.config import load_settings
 from earwitness_core.errors import EarwitnessError, InputError
 from earwitness_core.messages import Clip
 from earwitness_core.settings import Settings
 from streamer.clipping.clips import read_clips
+from streamer.clipping.context import ContextBuilder
 from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from workers.models import gate
-from workers.models.experts import NETWORK_FILE, OUTPUTS
 from workers.models.gpu import cuda
+from workers.models.onnx_detector import NETWORK_FILE, OUTPUTS
 
 # In the speech expert's logits. int8's rounding alone moves a clip by about 0.05, either way.
 _MOST_DIFFERENCE, _MOST_LEAN = 0.5, 0.04
@@ -40,7 +42,8 @@ def main(
     rehearse: Annotated[bool, typer.Option("--rehearse", help="Run the GPU's graph on the CPU.")] = False,
 ) -> None:
     try:
-        settings, clips = load_settings(config), _clips(audio or [REAL_SAMPLE, SYNTHETIC_SAMPLE])
+        settings = load_settings(config)
+        clips = _clips(audio or [REAL_SAMPLE, SYNTHETIC_SAMPLE], settings)
         agrees = _compare(settings, clips, rehearse)
         _measure(settings, clips, rehearse, workers, duration)
     except EarwitnessError as error:
@@ -49,9 +52,10 @@ def main(
     raise typer.Exit(int(not agrees))
 
 
-def _clips(paths: list[Path]) -> list[Clip]:
+def _clips(paths: list[Path], settings: Settings) -> list[Clip]:
     """Only those with signal, since silence never reaches the network."""
-    every = (clip for path in paths for clip in read_clips(Decoder(path), new_connection("check"), "mix"))
+    context = ContextBuilder(source_framing(settings))
+    every = context.add(clip for path in paths for clip in read_clips(Decoder(path), new_connection("check"), "mix"))
     clips = [clip for clip in every if clip.kind == "audio" and gate.inspect(from_pcm16(clip.pcm)[None])[0][0]]
     if not clips:
         raise InputError("the audio holds no second of signal")
@@ -67,19 +71,22 @@ def _gpu_stages(settings: Settings, rehearse: bool) -> Stages:
     if rehearse:
         from workers.models.gpu.batches import FixedBatches
 
-        path, screen = stages.experts.model_dir / NETWORK_FILE, settings.screen
-        stages.experts.network.forward = FixedBatches(path, OUTPUTS, screen.batch_size, screen.threads, "cpu")
+        path, screen = stages.model_dir / NETWORK_FILE, settings.screen
+        stages.experts.detector.forward = FixedBatches(path, OUTPUTS, screen.batch_size, screen.threads, "cpu")
     return stages
 
 
 def _compare(settings: Settings, clips: list[Clip], rehearse: bool) -> bool:
-    audio = from_pcm16(b"".join(clip.pcm for clip in clips)).reshape(-1, CLIP_SAMPLES)
-    on_gpu = _gpu_stages(settings, rehearse).experts.network
+    framing = source_framing(settings)
+    audio = np.stack([framing.window_to(from_pcm16(clip.pcm), len(clip.pcm) // 2) for clip in clips])
+    on_gpu = _gpu_stages(settings, rehearse).experts.detector
     gpu = on_gpu.run(audio)
-    network = _stages(settings, "cpu").experts.network
+    network = _stages(settings, "cpu").experts.detector
     parts = [network.run(audio[start : start + 16]) for start in range(0, len(audio), 16)]
     differences = gpu.logits[:, 0] - np.concatenate([part.logits[:, 0] for part in parts])
-    similarity = (gpu.embeddings * np.concatenate([part.embeddings for part in parts])).sum(axis=1).min()
+    similarity = (
+        (gpu.synthesis_embeddings * np.concatenate([part.synthesis_embeddings for part in parts])).sum(axis=1).min()
+    )
     worst, lean = np.abs(differences).max(), differences.mean()
     allowed_lean = _MOST_LEAN + 2 * differences.std() / np.sqrt(len(clips))
     agrees = bool(worst <= _MOST_DIFFERENCE and abs(lean) <= allowed_lean and similarity >= _LEAST_SIMILARITY)
@@ -101,7 +108,7 @@ def _measure(settings: Settings, clips: list[Clip], rehearse: bool, workers: int
         ready = manager.Barrier(workers)
         jobs = [pool.submit(_time_batches, settings, batch, rehearse, ready, duration_s) for _ in range(workers)]
         times = [job.result() for job in jobs]
-    streams = sum(size / np.mean(taken) for taken in times)  # a stream makes one clip a second
+    streams = sum(size * seconds(clips[0].samples) / np.mean(taken) for taken in times)
     slow_ms = 1000 * np.percentile(np.concatenate(times), 95)
     print(f"Screens {streams:,.0f} streams with {workers} worker(s); a batch of {size} takes {slow_ms:.0f} ms (p95)")
 

@@ -9,6 +9,7 @@ import structlog
 from aiohttp import web
 from nats.aio.client import Client
 
+from earwitness_core.audio import Framing
 from earwitness_core.errors import SettingsError
 from earwitness_core.messages import NAME_PATTERN
 from earwitness_core.nats import subjects
@@ -34,7 +35,9 @@ log = structlog.get_logger()
 
 
 @asynccontextmanager
-async def running_ingest(client: Client, settings: Settings, http_host: str) -> AsyncIterator[web.Application]:
+async def running_ingest(
+    client: Client, settings: Settings, framing: Framing, http_host: str
+) -> AsyncIterator[web.Application]:
     """Yields the HTTP endpoints, to be mounted at /ingest on `http_host`. They do their own authentication."""
     access = Access(settings.ingest)
     if not is_loopback(http_host) and not access.guards_http:
@@ -42,7 +45,7 @@ async def running_ingest(client: Client, settings: Settings, http_host: str) -> 
     await ensure_layout(client.jetstream(), settings.nats)
     _allow_open_files(3 * settings.ingest.max_connections + 512)
     async with following_pauses(client, settings.nats) as pauses, AsyncExitStack() as running:
-        intake = Intake(client.jetstream(), settings, pauses)
+        intake = Intake(client.jetstream(), settings, pauses, framing)
         running.push_async_callback(intake.close)
         intake.keep_running(intake.keep_time, "keep time")
         await _start_sources(running, client, intake, access)

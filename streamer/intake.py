@@ -10,10 +10,12 @@ from typing import Any
 import structlog
 from nats.js import JetStreamContext
 
+from earwitness_core.audio import Framing
 from earwitness_core.errors import EarwitnessError
-from earwitness_core.messages import STALLED_NOTE, Leg
+from earwitness_core.messages import STALLED_NOTE, Clip, Leg
 from earwitness_core.settings import Settings
 from streamer.clipping.clip_writer import ClipWriter
+from streamer.clipping.context import ContextBuilder
 from streamer.clipping.leg_clock import STALL_S, LegClock
 from streamer.clipping.windowing import Windower, new_connection, stream_name
 from streamer.outbox import Outbox
@@ -41,8 +43,8 @@ class FullError(EarwitnessError):
 
 
 class Intake:
-    def __init__(self, js: JetStreamContext, settings: Settings, pauses: Pauses) -> None:
-        self.js, self.settings, self.pauses = js, settings, pauses
+    def __init__(self, js: JetStreamContext, settings: Settings, pauses: Pauses, framing: Framing) -> None:
+        self.js, self.settings, self.pauses, self.framing = js, settings, pauses, framing
         self.connections: set[Connection] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._endless: list[asyncio.Task[None]] = []
@@ -138,6 +140,7 @@ class Connection:
         self.legs: dict[int, LegClock] = {}
         self.outbox = Outbox(intake.js)
         self._gate: PauseGate | None = None
+        self._context = ContextBuilder(intake.framing)
         self._metadata: Mapping[str, object] = {}
         self._expected: dict[int, Mapping[str, object]] = {}
         self._first: tuple[Leg, float] | None = None
@@ -163,18 +166,20 @@ class Connection:
             first = new_connection(self.stream_id)
             first.started_at -= timedelta(seconds=age_s)
             self._first = first, time.monotonic() - age_s
-        (first, began_at), audio, gate = self._first, self._intake.settings.audio, self._gate
-        assert gate
+        (first, began_at), audio = self._first, self._intake.settings.audio
         own = {"source": self._source, **(metadata or self._expected.get(channel, {}))}
         leg = first.model_copy(
             update={"channel": channel, "metadata": fitted_metadata({**own, **self._metadata, **own})}
         )
         windower = Windower(leg, audio.channels, audio.blank_keypad_tones)
-        leg_clock = self.legs[channel] = LegClock(
-            ClipWriter(windower, lambda clip: self.outbox.put(gate(clip))), began_at
-        )
+        leg_clock = self.legs[channel] = LegClock(ClipWriter(windower, self._send), began_at)
         leg_clock.stall_s = self.stall_s
         return leg_clock
+
+    def _send(self, clip: Clip) -> None:
+        assert self._gate
+        for ready in self._context.push(self._gate(clip)):
+            self.outbox.put(ready)
 
     def due_in_s(self) -> float:
         """How long its socket can be left unread without delaying a clip."""

@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.kv import KeyValue
 
-from earwitness_core.audio import CLIP_SAMPLES, seconds
+from earwitness_core.audio import seconds
 from earwitness_core.messages import NAME_PATTERN, Clip
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import TRANSIENT, bucket_entries, describe
@@ -123,7 +123,6 @@ class PauseGate:
         self._pauses, self._stream_id = pauses, stream_id
         self._opened_at = time.time()
         self._passed_at: dict[int, float] = {}
-        self._hidden: set[int] = set()
         pauses.live[stream_id] += 1
 
     def __call__(self, clip: Clip) -> Clip:
@@ -132,12 +131,9 @@ class PauseGate:
         gathered_from, self._passed_at[channel] = self._passed_at.get(channel, self._opened_at), time.time()
         spoken_from = clip.leg.started_at.timestamp() + seconds(clip.start_sample)
         resumed_at = self._pauses.resumed_at.get(self._stream_id, 0.0)
-        is_hidden = (
-            self._stream_id in self._pauses.paused_at
-            or (resumed_at > self._opened_at and min(gathered_from - _IN_FLIGHT_S, spoken_from) < resumed_at)
-            or (channel in self._hidden and clip.samples < CLIP_SAMPLES)  # a short last clip reaches back
+        is_hidden = self._stream_id in self._pauses.paused_at or (
+            resumed_at > self._opened_at and min(gathered_from - _IN_FLIGHT_S, spoken_from) < resumed_at
         )
-        (self._hidden.add if is_hidden else self._hidden.discard)(channel)
         return as_gap(clip, PAUSED_NOTE) if is_hidden and clip.kind != "end" else clip
 
     def close(self) -> None:

@@ -9,12 +9,13 @@ from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
-from earwitness_core.audio import seconds
+from earwitness_core.audio import Framing, seconds
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
 from earwitness_core.nats import queues
 from earwitness_core.nats.bus import TRANSIENT, describe
 from earwitness_core.settings import NatsSettings
+from streamer.clipping.context import ContextBuilder
 
 log = structlog.get_logger()
 
@@ -43,12 +44,17 @@ async def publish_clip(js: JetStreamContext, clip: Clip) -> None:
 
 
 async def publish_clips(
-    js: JetStreamContext, clips: Iterator[Clip], outruns_clock: bool = False, gate: Callable[[Clip], Clip] | None = None
+    js: JetStreamContext,
+    clips: Iterator[Clip],
+    framing: Framing,
+    outruns_clock: bool = False,
+    gate: Callable[[Clip], Clip] | None = None,
 ) -> None:
     """A source that `outruns_clock` waits for the workers while it is ahead, or its clips would expire unheard."""
-    sent, began = 0, time.monotonic()
+    sent, began, context = 0, time.monotonic(), ContextBuilder(framing)
     while clip := await asyncio.to_thread(next, clips, None):
-        await publish_clip(js, gate(clip) if gate else clip)
+        for ready in context.push(gate(clip) if gate else clip):
+            await publish_clip(js, ready)
         sent += 1
         ahead = seconds(clip.end_sample) > time.monotonic() - began + _LIVE_BURST_S
         if outruns_clock and ahead and sent % _BACKLOG_CHECK_CLIPS == 0:

@@ -6,6 +6,9 @@ import sys
 import av
 import numpy as np
 
+from workers.models.manifest import load_manifest
+
+FRAMING = load_manifest(None).framing
 ONSET_S = 10
 COMMAND = [sys.executable, "-m", "earwitness"]
 

@@ -21,7 +21,7 @@ from tests.support import cli, json_lines, until, write_audio, write_list
 from workers.bank.entries import Encoding, Entry
 from workers.bank.folder import BankFolder, bundled_folder
 from workers.bank.shared import SharedBank, follow_bank
-from workers.models.calibration import BUNDLED_MODEL_DIR
+from workers.models.files import BUNDLED_MODEL_DIR
 
 
 @pytest.fixture

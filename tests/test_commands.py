@@ -27,7 +27,7 @@ def test_doctor_passes_and_names_a_missing_model(tmp_path):
     assert cli("doctor").returncode == 0
     broken = cli("doctor", env=os.environ | {"EARWITNESS_SCREEN_MODEL_DIR": str(tmp_path)})
     assert broken.returncode == 1
-    assert "calibration.json cannot be loaded" in broken.stdout
+    assert "detector.json cannot be loaded" in broken.stdout
 
 
 def test_watch_ends_quietly_when_its_reader_goes_away(spoofed_file):

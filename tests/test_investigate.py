@@ -11,6 +11,7 @@ from earwitness.stages import Stages
 from earwitness_core.audio import rms
 from earwitness_core.errors import ModelError, OrchestratorError
 from earwitness_core.settings import Settings
+from tests.manifests import scripted_manifest
 from tests.support import ONSET_S, music
 from workers.investigate.components import Component
 from workers.investigate.orchestrator import Direction
@@ -115,13 +116,15 @@ def test_the_transform_is_undone_exactly(samples, seed):
 def test_a_run_is_located_through_noise(start, length, seed):
     llr = np.random.default_rng(seed).normal(-3, 1, 200)
     llr[start : start + length] += 7
-    assert strongest_run(llr, np.ones(200)) == pytest.approx((start, start + length), abs=2)
+    assert strongest_run(llr, np.ones(200), scripted_manifest().spans) == pytest.approx((start, start + length), abs=2)
 
 
 @given(st.lists(st.tuples(st.lists(st.floats(0, 1), min_size=4, max_size=4), st.integers(1, 90)), min_size=1))
-def test_components_of_one_layer_are_ordered_and_inside_the_audio(runs):
+def test_components_of_one_layer_are_ordered_and_inside_the_audio(monitor, runs):
     heard = np.repeat([row for row, _ in runs], [count for _, count in runs], axis=0).astype(np.float32)
-    found = find_components(Scene(heard, heard, *heard.T[:3]), heard, len(heard) / 50)
+    found = find_components(
+        Scene(heard, heard, *heard.T[:3]), heard, len(heard) / 50, monitor.stages.toolkit.calibration.segmentation
+    )
     for is_voice in (True, False):
         edges = [edge for one in found if one.is_voice == is_voice for edge in (one.start_s, one.end_s)]
         assert [0, *edges, len(heard) / 50] == sorted([0, *edges, len(heard) / 50])

@@ -25,7 +25,7 @@ from streamer.media.decode import Decoder
 from streamer.media.gaps import Gap
 from streamer.publish import publish_clips
 from tests.faults.rig import rig
-from tests.support import cli, json_lines, until
+from tests.support import FRAMING, cli, json_lines, until
 from workers.erase import erase_stream
 from workers.track.checkpoints import Checkpoints
 
@@ -93,7 +93,7 @@ async def test_shuffled_repeated_and_malformed_messages_change_nothing(nats_url,
 async def test_a_lost_clip_is_a_gap_and_a_missing_investigator_is_inconclusive(nats_url, clips):
     stages = Stages(Settings(track=TrackSettings(reorder_deadline_s=1, investigation_deadline_s=1, idle_deadline_s=2)))
     async with jetstream(nats_url) as js, running_workers(js, stages, ["screen", "track"]):
-        await publish_clips(js, iter(clips[:3] + clips[5:-1]))  # and the streamer dies before its end marker
+        await publish_clips(js, iter(clips[:3] + clips[5:-1]), FRAMING)  # and the streamer dies before its end marker
         state, alerts = await outcome(js)
     assert state.not_analysed_samples == 32_000
     assert [alert.state for alert in alerts] == ["suspected", "inconclusive"]

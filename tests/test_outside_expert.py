@@ -8,7 +8,7 @@ from earwitness import Monitor
 from earwitness_core.config import load_settings
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import InvestigateSettings, Settings
-from workers.models.calibration import BUNDLED_MODEL_DIR
+from workers.models.files import BUNDLED_MODEL_DIR
 
 BEFORE = """before (float[B, 64600] wav) => (float[B, 16000] second)
 <int64[1] start = {16000}, int64[1] end = {32000}, int64[1] axis = {1}> { second = Slice(wav, start, end, axis) }"""

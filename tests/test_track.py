@@ -1,7 +1,8 @@
-"""The tracker on scripted evidence, with a calibration that does not change when the model does."""
+"""The tracker on scripted scores, with a manifest that does not change when the model does."""
 
 from collections import defaultdict
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -9,74 +10,86 @@ from pytest import approx
 from earwitness_core.messages import Escalation, Investigation, Reading, Score
 from earwitness_core.results import AudioRef
 from earwitness_core.settings import TrackSettings
-from earwitness_core.vocabulary import CONTENTS
 from streamer.clipping.windowing import new_connection
-from workers.models.calibration import Calibration, ExpertCalibration, Tail
-from workers.track.stage import LegState, Tracker
+from tests.manifests import scripted_manifest
+from workers.models.calibration import Tail, Tails
+from workers.track.leg_state import LegState
+from workers.track.stage import Tracker
 
 LEG = new_connection("test")
-CALIBRATION = Calibration(
-    model="scripted",
-    half_weight_s=1,
-    experts={
-        content: ExpertCalibration(
-            lines={},
-            brief=Tail(start=0.5, scale=0.3),
-            stream=Tail(start=1.5, scale=0.5),
-            real_below=-1,
-            keeps_budget=content == "speech",
-        )
-        for content in CONTENTS
-    },
-)
+MANIFEST = scripted_manifest()
 
 
-def follow(values, answer=None, delay=0, content="speech", unfamiliar=False, restart=False, audio=()):
-    """None is a silent second. Investigations answer `delay` seconds late, with the stretch's mean unless told."""
-    tracker, alerts, escalations, waiting = Tracker(LegState(leg=LEG), CALIBRATION, TrackSettings()), [], [], []
+class Call:
+    """Investigations answer `delay` clips late: with `answer`, or else with the mean of their stretch."""
 
-    def take(events, second):
+    def __init__(self, answer=None, delay=0, restart=False, audio=(), manifest=MANIFEST, **settings):
+        self._answer, self._delay, self._restart, self._audio = answer, delay, restart, audio
+        self._settings, self._seconds, self._waiting = TrackSettings(**settings), [], []
+        self.alerts, self.escalations, self.state = [], [], LegState(leg=LEG, model=manifest.id)
+        self.resume(manifest)
+
+    def resume(self, manifest):
+        self._manifest, self.state = manifest, LegState.model_validate_json(self.state.model_dump_json())
+        self.tracker = Tracker(self.state, manifest, self._settings)
+        self.take(self.tracker.on_resume())
+
+    def play(self, llrs, content="speech", unfamiliar=False, model=None, clip_s=1):
+        """None is silence."""
+        for llr in llrs:
+            fields = {"model": model or self._manifest.id, "content": content, "present": [content], "llr": llr}
+            reading = None if llr is None else Reading(**fields, out_of_distribution=unfamiliar)
+            self._send("judged" if reading else "no_signal", [reading] * clip_s, reading)
+        return self
+
+    def end(self):
+        self._send("end", [], None)
+        assert self.state.is_settled
+        return self
+
+    def take(self, events):
         for event in events:
             if isinstance(event, Escalation):
-                escalations.append(event)
-                waiting.append((second + delay, event))
+                self.escalations.append(event)
+                self._waiting.append((len(self._seconds) + self._delay, event))
             else:
-                alerts.append(event)
+                self.alerts.append(event)
+        while self._waiting and (self.state.ended or self._waiting[0][0] <= len(self._seconds)):
+            self.take(self._reply(self._waiting.pop(0)[1]))
 
-    def reply(escalation):
-        if answer == "fail":
-            return tracker.on_failure(escalation.escalation_id, "no answer came")
-        heard = [
-            v for v in values[escalation.start_sample // 16_000 : escalation.end_sample // 16_000] if v is not None
-        ]
-        odds = CALIBRATION.log_odds(sum(heard) / len(heard), len(heard)) if answer is None else answer
-        return tracker.on_investigation(Investigation(**escalation.model_dump(), log_odds=odds, evidence=audio))
+    @property
+    def incidents(self):
+        return list({alert.incident_id: alert for alert in self.alerts}.values())
 
-    for second in range(len(values) + 1):
-        value, ended = (values[second], False) if second < len(values) else (None, True)
-        reading = (
-            None
-            if value is None
-            else Reading(content=content, present=[content], llr=value, out_of_distribution=unfamiliar)
+    @property
+    def verdict(self):
+        return self.tracker.final_verdict().verdict
+
+    def _send(self, kind, seconds, reading):
+        start = len(self._seconds) * 16_000
+        self._seconds += seconds
+        score = Score(leg=LEG, start_sample=start, end_sample=len(self._seconds) * 16_000, kind=kind, reading=reading)
+        self.take(self.tracker.on_score(score))
+        assert self.tracker.on_score(score) == []
+        assert self.state.escalation_tokens >= 0
+        if self._restart:
+            self.resume(self._manifest)
+
+    def _reply(self, escalation):
+        if self._answer == "fail":
+            return self.tracker.on_failure(escalation.escalation_id, "no answer came")
+        stretch = self._seconds[escalation.start_sample // 16_000 : escalation.end_sample // 16_000]
+        heard = [reading.llr for reading in stretch if reading and reading.content == escalation.content]
+        odds = self._manifest.log_odds(sum(heard) / len(heard), len(heard)) if self._answer is None else self._answer
+        answer = Investigation(
+            **escalation.model_dump(), log_odds=odds, models=[self._manifest.id], evidence=self._audio
         )
-        kind = "end" if ended else "judged" if reading else "no_signal"
-        score = Score(
-            leg=LEG,
-            start_sample=second * 16_000,
-            end_sample=(second + (not ended)) * 16_000,
-            kind=kind,
-            reading=reading,
-        )
-        take(tracker.on_score(score), second)
-        assert tracker.on_score(score) == []
-        while waiting and (ended or waiting[0][0] <= second):
-            take(reply(waiting.pop(0)[1]), second)
-        if restart:
-            tracker = Tracker(
-                LegState.model_validate_json(tracker.state.model_dump_json()), CALIBRATION, TrackSettings()
-            )
-    assert tracker.state.is_settled
-    return alerts, escalations
+        return self.tracker.on_investigation(answer)
+
+
+def follow(llrs, answer=None, delay=0, content="speech", unfamiliar=False, **options):
+    call = Call(answer, delay, **options).play(llrs, content, unfamiliar).end()
+    return call.alerts, call.escalations
 
 
 def test_a_long_run_with_pauses_is_one_incident_with_its_whole_span():
@@ -121,8 +134,111 @@ def test_a_suspicion_is_announced_again_once_there_is_audio_to_hear():
     ]
 
 
-def test_an_expert_that_cannot_keep_the_budget_raises_nothing():
-    assert follow([9] * 60, content="music", unfamiliar=True)[0] == []
+def test_an_expert_that_cannot_keep_the_budget_raises_and_escalates_nothing():
+    call = Call().play([9] * 60, "music", unfamiliar=True).end()
+    assert (call.alerts, call.escalations, call.verdict) == ([], [], "uncertain")
+
+
+def test_confirmation_may_have_bars_of_its_own():
+    strict = scripted_manifest()
+    strict.experts["speech"].confirmation = Tails(brief=Tail(start=7, scale=0.1), stream=Tail(start=7, scale=0.1))
+    outcomes = [follow([5] * 20, answer, manifest=strict)[0][-1].state for answer in (6, 8)]
+    assert outcomes == ["inconclusive", "confirmed"]
+
+
+def test_music_between_a_voices_words_neither_ends_nor_dilutes_its_run():
+    call = Call()
+    for _ in range(4):
+        call.play([5] * 3).play([-9] * 12, "music")
+    [incident] = call.end().incidents
+    assert (incident.state, incident.findings[0].content, incident.start_s, incident.end_s) == (
+        "confirmed",
+        "speech",
+        0,
+        48,
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "llr", "length_s", "verdict"),
+    [("sound", 0, 40, "real"), ("sound", 5, 10, "uncertain"), ("music", 0, 10, "real"), ("music", 0, 40, "uncertain")],
+)
+def test_a_background_decides_only_if_it_is_suspicious_or_most_of_a_programme(content, llr, length_s, verdict):
+    assert Call().play([-4] * 30).play([llr] * length_s, content).end().verdict == verdict
+
+
+def test_a_brief_recording_is_surveyed_only_if_it_holds_more_than_plain_speech():
+    def reasons(call):
+        return [escalation.reason for escalation in call.end().escalations]
+
+    assert reasons(Call().play([-3] * 10)) == []
+    assert reasons(Call().play([-3] * 10).play([-3] * 5, "music")) == ["survey"]
+    assert reasons(Call().play([-3] * 5 + [4] + [-3] * 5)) == ["survey"]
+    assert reasons(Call().play([-3] * 30).play([-3] * 5, "music")) == []
+
+
+def test_a_stall_ends_the_run_and_the_leg_may_raise_another():
+    call = Call(answer=1).play([5] * 6)
+    call.take(call.tracker.on_stall())
+    assert [alert.state for alert in call.alerts] == ["suspected", "inconclusive"]
+    assert call.state.is_settled
+    assert [(one.start_s, one.state) for one in call.play([5] * 6).end().incidents] == [
+        (0, "inconclusive"),
+        (6, "inconclusive"),
+    ]
+
+
+def test_a_leg_that_never_ended_is_not_real():
+    call = Call().play([-4] * 30)
+    assert (call.verdict, call.end().verdict) == ("uncertain", "real")
+
+
+def test_another_models_scores_count_as_not_analysed():
+    call = Call().play([-4] * 10).play([9] * 10, model="other").end()
+    assert (call.alerts, call.state.not_analysed_samples, call.verdict) == ([], 160_000, "uncertain")
+
+
+def test_another_models_answer_confirms_nothing():
+    call = Call(delay=99).play([5] * 4)
+    [asked] = call.escalations
+    call.take(call.tracker.on_investigation(Investigation(**asked.model_dump(), log_odds=9, models=["other"])))
+    call.take(call.tracker.on_stall())
+    assert call.alerts[-1].state == "inconclusive"
+    assert "not scored by scripted" in call.alerts[-1].explanation
+
+
+def test_a_checkpoints_scores_are_never_held_against_a_new_models_bars():
+    lenient = scripted_manifest(id="lenient")
+    lenient.experts["speech"].screening = Tails(brief=Tail(start=20, scale=1), stream=Tail(start=20, scale=1))
+    call = Call(manifest=lenient).play([9] * 20)
+    call.resume(MANIFEST)
+    assert (call.play([-4] * 20).end().alerts, call.verdict) == ([], "uncertain")
+
+
+@pytest.mark.parametrize(("delay", "state"), [(0, "confirmed"), (99, "inconclusive")])
+def test_a_new_model_keeps_a_confirmation_and_holds_late_answers_to_its_own_bars(delay, state):
+    strict = scripted_manifest(id="strict")
+    strict.experts["speech"].screening = Tails(brief=Tail(start=20, scale=1), stream=Tail(start=20, scale=1))
+    call = Call(delay=delay).play([5] * 10)
+    call.resume(strict)
+    [incident] = call.end().incidents
+    assert (incident.state, call.verdict) == (state, "fake" if state == "confirmed" else "uncertain")
+
+
+@pytest.mark.parametrize("clip_s", [2, 4])
+def test_time_is_counted_in_seconds_and_not_in_clips(clip_s):
+    def alerts(clip_s):
+        call = Call().play([-4] * (20 // clip_s), clip_s=clip_s).play([3] * (8 // clip_s), clip_s=clip_s)
+        opened = len(call.incidents)
+        return opened, call.play([-4] * (8 // clip_s), clip_s=clip_s).state.is_settled, call.incidents[-1].state
+
+    assert alerts(clip_s) == alerts(1) == (1, True, "inconclusive")
+
+
+@pytest.mark.parametrize("per_minute", [0.5, 1, 4, 20])
+def test_unfamiliar_audio_keeps_to_any_ration(per_minute):
+    _, escalations = follow([-3] * 1200, unfamiliar=True, escalations_per_minute=per_minute)
+    assert len(escalations) == approx(20 * per_minute / 3, abs=1.5)
 
 
 def test_unfamiliar_audio_is_rationed_and_alerts_only_when_it_proves_fake():

@@ -18,8 +18,8 @@ from earwitness_core.config import load_settings
 from earwitness_core.settings import ScreenSettings, Settings
 from tests.support import write_audio, write_list
 from workers.investigate.components import Component
-from workers.models.calibration import network_name
-from workers.models.experts import Network
+from workers.models.files import network_name
+from workers.models.onnx_detector import OnnxDetector
 from workers.models.outside_expert import OutsideExpert
 
 
@@ -67,7 +67,7 @@ def test_the_tools_train_export_and_calibrate(real, synthetic, tmp_path):
     )
     stages = Stages(Settings(screen=ScreenSettings(model_dir=folder)))
     assert stages.toolkit.calibration.scene_model == network_name(folder / "scene.onnx")
-    assert {entry.encoding.encoder for entry in stages.bank.bundled_entries} == {stages.experts.network.name}
+    assert {entry.encoding.encoder for entry in stages.bank.bundled_entries} == {stages.manifest.id}
     assert np.isfinite(stages.toolkit.open(real[:48_000]).detect(Component("speech", 0, 3), on_stem=True).log_odds)
 
 
@@ -79,7 +79,7 @@ def test_the_export_computes_what_the_networks_do_even_on_silence(real, tmp_path
     clips[0, 8000:], clips[1] = 0, 0
     export_screening(members, tmp_path, None)
     expected = Ensemble(members).eval()(torch.from_numpy(clips))[0].detach().numpy()
-    np.testing.assert_allclose(Network(tmp_path, 1).run(clips).logits, expected, atol=1e-3)
+    np.testing.assert_allclose(OnnxDetector(tmp_path, ScreenSettings()).run(clips).logits, expected, atol=1e-3)
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):

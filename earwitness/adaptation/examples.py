@@ -10,21 +10,21 @@ import numpy as np
 from earwitness import terminal
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.corpus.manifest import Recording
-from earwitness_core.audio import CLIP_SAMPLES, Samples, from_pcm16, to_pcm16
+from earwitness_core.audio import SAMPLE_RATE, Samples, from_pcm16, to_pcm16
 from earwitness_core.errors import InputError
 from earwitness_core.messages import digest
 from earwitness_core.results import ScanFailure
 from streamer.media.decode import Decoder, display_name
 from workers.bank.entries import Entry
-from workers.bank.exemplars import ExemplarBank, Hearing
+from workers.bank.exemplars import ExemplarBank, PieceScores
 
 PIECE_S, PIECES_PER_CHANNEL, READ_S = 4, 8, 300
-_PIECE = PIECE_S * CLIP_SAMPLES
+_PIECE = PIECE_S * SAMPLE_RATE
 
 
 class Example(NamedTuple):
     entry: Entry
-    hearing: Hearing
+    scores: PieceScores
 
 
 def read_examples(bank: ExemplarBank, recordings: Sequence[Recording]) -> list[list[Example] | ScanFailure]:
@@ -57,7 +57,7 @@ def _channels(recording: Recording) -> list[Samples]:
     blocks, total = [], 0
     for block in Decoder(recording.path):
         blocks.append(block)
-        if (total := total + len(block)) >= READ_S * CLIP_SAMPLES:
+        if (total := total + len(block)) >= READ_S * SAMPLE_RATE:
             break
     if not blocks:
         raise InputError("it holds no audio")
@@ -70,8 +70,8 @@ def _usable(bank: ExemplarBank, recording: Recording, audio: Samples, group: str
     count = max(1, round(len(audio) / _PIECE))
     for place in np.random.default_rng(0).permutation(count):
         pcm = to_pcm16(audio[place * _PIECE : (place + 1) * _PIECE])
-        hearing = bank.hear(from_pcm16(pcm), recording.domain) if len(pcm) >= 2 * CLIP_SAMPLES else None
-        if hearing and (count == 1 or hearing.is_foreground.sum() >= 2):
+        scores = bank.score(from_pcm16(pcm), recording.domain) if len(pcm) >= 2 * SAMPLE_RATE else None
+        if scores and (count == 1 or scores.foreground_s >= 2):
             entry = Entry(
                 exemplar_id=_audio_digest(pcm),
                 label="fake" if recording.is_fake else "real",
@@ -81,10 +81,10 @@ def _usable(bank: ExemplarBank, recording: Recording, audio: Samples, group: str
                 group=group,
                 audio_digest=_audio_digest(pcm),
                 playable=True,
-                encoding=bank.encoding(hearing),
+                encoding=bank.encoding(scores),
                 pcm=pcm,
             )
-            yield Example(entry, hearing)
+            yield Example(entry, scores)
 
 
 def _audio_digest(pcm: bytes) -> str:

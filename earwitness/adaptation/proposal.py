@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from earwitness.adaptation.examples import Example
 from earwitness.evaluation import metrics
+from earwitness.logistic import fit_logistic
 from earwitness_core.vocabulary import Content
 from workers.bank.entries import Entry, Weights
-from workers.bank.exemplars import DEFAULT_WEIGHTS, ExemplarBank, Floats, Hearing
+from workers.bank.exemplars import ExemplarBank, Floats, PieceScores
 from workers.bank.index import ExemplarIndex
 from workers.models.calibration import saturation
 
@@ -21,9 +22,9 @@ LEAST_GROUPS = 5
 _MOST_MEASURED = 2000
 _STAND_INS = 300
 _FOLDS = 5
-_NEWTON_STEPS = 30
-# Of the pull towards the default expert weight, vote weight and bias, in recordings' worth.
-_PULL = np.array([20.0, 0.5, 4.0])
+_STAND_IN_S = 3
+# Of the prior around the default expert weight, vote weight and bias.
+_PRECISION = np.array([20.0, 0.5, 4.0])
 
 
 class Accuracy(BaseModel):
@@ -51,7 +52,7 @@ class Proposal(BaseModel):
 
 class _Probe(NamedTuple):
     entry: Entry
-    hearing: Hearing
+    scores: PieceScores
     is_stand_in: bool
 
 
@@ -59,17 +60,17 @@ class _Probe(NamedTuple):
 class Measured:
     """One row for each piece of audio."""
 
-    llr: Floats
+    llrs: Floats
     votes: Floats
     shrink: Floats
 
     @classmethod
-    def of(cls, hearings: Sequence[Hearing], votes: Sequence[float], half_weight_s: float) -> Self:
-        shrink = [saturation(len(hearing.llr), half_weight_s) for hearing in hearings]
-        return cls(np.array([hearing.llr.mean() for hearing in hearings]), np.array(votes), np.array(shrink))
+    def of(cls, pieces: Sequence[PieceScores], votes: Sequence[float], half_weight_s: float) -> Self:
+        shrink = [saturation(scores.duration_s, half_weight_s) for scores in pieces]
+        return cls(np.array([scores.llrs.mean() for scores in pieces]), np.array(votes), np.array(shrink))
 
     def log_odds(self, weights: Weights) -> Floats:
-        return weights.combine(self.llr, self.votes) * self.shrink
+        return weights.combine(self.llrs, self.votes) * self.shrink
 
 
 def propose(bank: ExemplarBank, content: Content, examples: Sequence[Example], half_weight_s: float) -> Proposal:
@@ -84,50 +85,45 @@ def propose(bank: ExemplarBank, content: Content, examples: Sequence[Example], h
 
     def measure(entries: list[Entry]) -> Measured:
         index = bank.index(entries, content)
-        return Measured.of(
-            [probe.hearing for probe in probes], [_vote(index, probe) for probe in probes], half_weight_s
-        )
+        return Measured.of([probe.scores for probe in probes], [_vote(index, probe) for probe in probes], half_weight_s)
 
     before = measure(earlier).log_odds(bank.site_weights(content))
     measured = measure([entry for entry in earlier if entry.audio_digest not in replaced] + new)
     folds = np.unique([probe.entry.group for probe in probes], return_inverse=True)[1] % _FOLDS
     after, bias_only = np.zeros(len(probes)), not own.all()
     for fold in range(_FOLDS):
-        after[folds == fold] = measured.log_odds(fit_weights(measured, fake, folds != fold, bias_only))[folds == fold]
+        weights = fit_weights(measured, fake, folds != fold, bank.default_weights, bias_only)
+        after[folds == fold] = measured.log_odds(weights)[folds == fold]
     return Proposal(
         content=content,
         real=sum(entry.label == "real" for entry in new),
         fake=sum(entry.label == "fake" for entry in new),
         before=_accuracy(before, fake, own),
         after=_accuracy(after, fake, own),
-        weights=fit_weights(measured, fake, np.ones(len(fake), bool), bias_only),
+        weights=fit_weights(measured, fake, np.ones(len(fake), bool), bank.default_weights, bias_only),
     )
 
 
-def fit_weights(measured: Measured, fake: metrics.Truth, rows: metrics.Truth, bias_only: bool) -> Weights:
-    """Logistic regression at even odds, by Newton's method, since the base install has no library for it.
+def fit_weights(
+    measured: Measured, fake: metrics.Truth, rows: metrics.Truth, default: Weights, bias_only: bool
+) -> Weights:
+    """Logistic regression at even odds.
 
     Stand-ins come from elsewhere, so the vote would seem to tell them from the site's audio: they fit the bias alone,
     and never upwards, which would add false alarms.
     """
-    design = (np.column_stack([measured.llr, measured.votes, np.ones(len(fake))]) * measured.shrink[:, None])[rows]
+    design = (np.column_stack([measured.llrs, measured.votes, np.ones(len(fake))]) * measured.shrink[:, None])[rows]
     fake = fake[rows]
     counts = np.bincount(fake, minlength=2)
     shares = counts.min() / counts[fake.astype(int)]
-    pull = _PULL * [1e6, 1e6, 1] if bias_only else _PULL
-    default = np.array([DEFAULT_WEIGHTS.expert, DEFAULT_WEIGHTS.vote, DEFAULT_WEIGHTS.bias])
-    values = default.copy()
-    for _ in range(_NEWTON_STEPS):
-        believed = 0.5 + 0.5 * np.tanh(design @ values / 2)
-        gradient = design.T @ (shares * (believed - fake)) + pull * (values - default)
-        curvature = design.T @ (design * (shares * (believed * (1 - believed) + 0.02))[:, None]) + np.diag(pull)
-        values -= np.linalg.solve(curvature, gradient)
-    expert, vote, bias = values.round(3).tolist()
+    precision = _PRECISION * [1e6, 1e6, 1] if bias_only else _PRECISION
+    fit = fit_logistic(design, fake, shares, precision, (default.expert, default.vote, default.bias))
+    expert, vote, bias = fit.coefficients.round(3).tolist()
     return Weights(expert=max(0, expert), vote=max(0, vote), bias=min(0, bias) if bias_only else bias)
 
 
 def _vote(index: ExemplarIndex | None, probe: _Probe) -> float:
-    return float(index.vote(probe.hearing.embeddings, without=probe.entry.group).mean()) if index else 0.0
+    return float(index.vote(probe.scores.embeddings, without=probe.entry.group).mean()) if index else 0.0
 
 
 def _stand_ins(bank: ExemplarBank, content: Content, label: str) -> list[_Probe]:
@@ -135,7 +131,11 @@ def _stand_ins(bank: ExemplarBank, content: Content, label: str) -> list[_Probe]
         [entry for entry in (*bank.site_entries, *bank.bundled_entries) if entry.label == label], content
     )
     return [
-        _Probe(entry, Hearing(np.full(3, one.llr), np.array([one.embedding], np.float32), np.ones(3, bool)), True)
+        _Probe(
+            entry,
+            PieceScores(np.array([one.llr]), np.array([one.embedding], np.float32), _STAND_IN_S, _STAND_IN_S),
+            True,
+        )
         for entry in _sample(index.entries if index else [], _STAND_INS)
         if (one := entry.encoding)
     ]

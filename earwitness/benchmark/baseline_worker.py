@@ -1,4 +1,4 @@
-"""A screen worker that costs what the papers' expert would: one 4 s window of XLS-R for every four clips."""
+"""A screen worker that costs what the papers' expert would: one 4 s window of XLS-R for every 4 s of audio."""
 
 import asyncio
 from collections.abc import Sequence
@@ -10,12 +10,10 @@ from earwitness.benchmark import baseline
 from earwitness.cli.options import Config, Nats, settings_from
 from earwitness.cli.worker import worker
 from earwitness.stages import Stages
-from earwitness_core.audio import CLIP_SAMPLES, from_pcm16
+from earwitness_core.audio import from_pcm16
 from earwitness_core.messages import Clip, Score
 from workers.screen.scorer import Scorer
 from workers.screen.stage import Screener
-
-_CLIPS_PER_WINDOW = baseline.WINDOW_SAMPLES // CLIP_SAMPLES
 
 
 class _BaselineScreener(Screener):
@@ -28,7 +26,7 @@ class _BaselineScreener(Screener):
 
     def screen(self, clips: Sequence[Clip], refs: Sequence[int]) -> list[Score]:
         for clip, ref in zip(clips, refs, strict=True):
-            if clip.kind == "audio" and ref % _CLIPS_PER_WINDOW == 0:
+            if clip.kind == "audio" and ref % max(1, baseline.WINDOW_SAMPLES // clip.samples) == 0:
                 self._run(clip.pcm)
         return super().screen(clips, refs)
 

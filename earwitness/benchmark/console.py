@@ -27,7 +27,7 @@ from playwright.async_api import Page, async_playwright
 from earwitness import Monitor
 from earwitness.runtime.local_nats import local_nats
 from earwitness.stages import SYNTHETIC_SAMPLE
-from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE
+from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.messages import Reading, Score, digest
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import connect, ensure_layout
@@ -35,6 +35,7 @@ from earwitness_core.results import Alert
 from earwitness_core.settings import NatsSettings
 from streamer.clipping.windowing import new_connection
 from streamer.media.decode import read_mono
+from workers.models.manifest import load_manifest
 
 _HISTORY_PAGES = (
     "/history",
@@ -82,13 +83,13 @@ async def _store_history(client: Client, revisions: Sequence[Alert], incidents: 
 
 async def _send_scores(client: Client, streams: int) -> None:
     legs = [new_connection(f"call-{number}", {"caller": f"+4416329{number:05}"}) for number in range(streams)]
-    began, random = time.monotonic(), Random(0)
+    began, random, model = time.monotonic(), Random(0), load_manifest(None).id
     for second in count():
         for place, leg in enumerate(legs):
             await asyncio.sleep(began + second + 1 + place / streams - time.monotonic())
-            start = second * CLIP_SAMPLES
-            reading = Reading(content="speech", present=["speech"], llr=random.gauss(-1, 3))
-            score = Score(leg=leg, kind="judged", reading=reading, start_sample=start, end_sample=start + CLIP_SAMPLES)
+            start = second * SAMPLE_RATE
+            reading = Reading(model=model, content="speech", present=["speech"], llr=random.gauss(-1, 3))
+            score = Score(leg=leg, kind="judged", reading=reading, start_sample=start, end_sample=start + SAMPLE_RATE)
             await client.publish(subjects.scores(leg.stream_id), score.encode())
 
 

@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from earwitness.benchmark import baseline
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
-from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples
+from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.messages import Clip
 from earwitness_core.settings import Settings
+from streamer.clipping.context import ContextBuilder
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.media.decode import read_mono
 
@@ -26,21 +27,24 @@ class Timing(BaseModel):
 def time_screening(duration_s: float, settings: Settings) -> dict[str, Timing]:
     speech = np.concatenate([read_mono(REAL_SAMPLE), read_mono(SYNTHETIC_SAMPLE)])
     size, screener = settings.screen.batch_size, Stages(settings).screener
+    framing = screener.manifest.framing
+    clip_samples = max(SAMPLE_RATE, framing.hop_samples)
     expert, window = baseline.open_baseline(settings.screen.threads), speech[None, : baseline.WINDOW_SAMPLES]
 
     def screening(audio: Samples) -> tuple[Callable[[], object], int]:
         """All that a screen worker computes: from the bytes of each clip to the bytes of its score."""
-        messages = [clip.encode() for clip in Windower(new_connection("bench"), "auto").push(audio[:, None])]
+        clips = Windower(new_connection("bench"), "auto").push(audio[:, None])
+        messages = [clip.encode() for clip in ContextBuilder(framing).add(clips)]
 
         def work() -> list[bytes]:
             return [score.encode() for score in screener.screen(list(map(Clip.decode, messages)), range(len(messages)))]
 
-        return work, len(messages) * CLIP_SAMPLES
+        return work, len(audio)
 
     contenders = {
-        SCREENING: screening(np.resize(speech, size * CLIP_SAMPLES)),
-        "screening, one clip at a time": screening(speech[CLIP_SAMPLES : 2 * CLIP_SAMPLES]),
-        "screening, silence": screening(np.zeros(size * CLIP_SAMPLES, np.float32)),
+        SCREENING: screening(np.resize(speech, size * clip_samples)),
+        "screening, one clip at a time": screening(speech[clip_samples : 2 * clip_samples]),
+        "screening, silence": screening(np.zeros(size * clip_samples, np.float32)),
         BASELINE: (lambda: expert.run(None, {"clips": window}), baseline.WINDOW_SAMPLES),
     }
     totals = {name: np.zeros(3) for name in contenders}

@@ -14,7 +14,7 @@ from earwitness.adaptation.examples import Example, read_examples
 from earwitness.adaptation.proposal import LEAST_GROUPS, Proposal, propose
 from earwitness.stages import Stages
 from earwitness.training.corpus.manifest import Recording
-from earwitness_core.errors import InputError
+from earwitness_core.errors import InputError, ModelError
 from earwitness_core.results import ScanFailure
 from earwitness_core.settings import Settings
 from earwitness_core.vocabulary import CONTENTS
@@ -38,7 +38,9 @@ class Target:
 async def adapt(recordings: Sequence[Recording], target: Target, as_json: bool) -> int:
     _check_room(len(recordings))
     stages = Stages(target.settings)
-    bank, half_weight_s = stages.bank, stages.experts.calibration.half_weight_s
+    bank, half_weight_s = stages.bank, stages.manifest.half_weight_s
+    if stages.manifest.synthesis_embedding is None:
+        raise ModelError(f"{stages.manifest.id} has no synthesis embedding, so it cannot learn from exemplars")
     async with stores.open_store(target.nats_url, target.settings) as store:
         if target.nats_url:
             bank.share([bank.prepare(entry) for entry in await store.entries()], await store.history())

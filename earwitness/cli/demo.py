@@ -8,6 +8,7 @@ from nats.js import JetStreamContext
 
 from earwitness import terminal
 from earwitness.console.server import running_console
+from earwitness.runtime.framing import source_framing
 from earwitness.runtime.local_nats import local_nats
 from earwitness.runtime.service import on_termination, running_workers
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
@@ -62,9 +63,8 @@ async def _play_all(js: JetStreamContext, calls: dict[str, Samples], fast: bool,
 
 
 async def _play(js: JetStreamContext, name: str, audio: Samples, fast: bool, settings: Settings) -> None:
-    await publish_clips(
-        js, read_clips(Decoder(as_wav(audio)), new_connection(name), settings.audio.channels, paced=not fast)
-    )
+    clips = read_clips(Decoder(as_wav(audio)), new_connection(name), settings.audio.channels, paced=not fast)
+    await publish_clips(js, clips, source_framing(settings))
 
 
 async def _show_alerts(js: JetStreamContext) -> None:

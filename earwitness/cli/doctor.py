@@ -119,7 +119,9 @@ class _Doctor:
         if not voices:
             raise ModelError(f"{kit.scene_model.name} hears no voice in the synthetic sample")
         score = tools.detect(voices[0], on_stem=True).score
-        return f"{kit.separator.name} separates the synthetic sample's {voices[0].content}, which scores {score:.2f}"
+        found = f"{kit.separator.name} separates the synthetic sample's {voices[0].content}, which scores {score:.2f}"
+        alone = f"; no tools were fitted to {kit.manifest.id}, so it alone scores and locates"
+        return found + ("" if kit.calibration.frame_model else alone)
 
     def bank(self) -> str:
         bank = self._stages.bank

@@ -6,6 +6,7 @@ import signal
 import structlog
 from aiohttp import web
 
+from earwitness.runtime.framing import source_framing
 from earwitness.runtime.listening import listening, split_address
 from earwitness_core.errors import SettingsError
 from earwitness_core.nats.bus import DEFAULT_URL, connect, without_credentials
@@ -23,7 +24,7 @@ async def ingest(url: str | None, address: str, settings: Settings) -> None:
         raise SettingsError(f"--http {address}: beyond loopback, set ingest.token, a vendor's secret or ingest.allow")
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with connect(url) as client, running_ingest(client, settings, host) as endpoints:
+    async with connect(url) as client, running_ingest(client, settings, source_framing(settings), host) as endpoints:
 
         async def alive(_: web.Request) -> web.Response:
             """A restart would drop every call and cure nothing, so NATS has no say here."""

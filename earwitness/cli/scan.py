@@ -96,7 +96,7 @@ class _Scanner:
     def scan(self, source: str | ScanFailure) -> _Scan:
         if isinstance(source, ScanFailure):
             return _Scan(source)
-        name, timeline = display_name(source), terminal.Timeline()
+        name, timeline = display_name(source), terminal.Timeline(self._monitor.stages.manifest)
         try:
             if self._illustrator is None:
                 return _Scan(self._judge(Decoder(source), name, timeline), timeline)

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import structlog
 
 from earwitness.console.server import parse_address, running_console
+from earwitness.runtime.framing import source_framing
 from earwitness.runtime.local_nats import default_store, local_nats
 from earwitness.runtime.service import on_termination, running_workers
 from earwitness.stages import Stages
@@ -28,7 +29,7 @@ async def serve(url: str | None, address: str, with_workers: bool, settings: Set
         async with (
             connect(nats_url) as client,
             running_workers(client.jetstream(), stages, ROLES if with_workers else ()),
-            running_ingest(client, settings, host) as ingest,
+            running_ingest(client, settings, source_framing(settings), host) as ingest,
             running_console(client, stages, host, port, ingest) as http_url,
         ):
             log.info("ready", nats=without_credentials(nats_url), http=http_url)

@@ -8,12 +8,13 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from earwitness import terminal
-from earwitness_core.audio import CLIP_SAMPLES, seconds
+from earwitness.runtime.framing import source_framing
+from earwitness_core.audio import seconds
 from earwitness_core.errors import InputError
 from earwitness_core.messages import Clip
 from earwitness_core.nats.bus import connect, ensure_layout
 from earwitness_core.settings import Settings
-from streamer.clipping.clips import open_source, read_clips
+from streamer.clipping.clips import check_length, open_source, read_clips
 from streamer.clipping.windowing import new_connection
 from streamer.media.decode import display_name
 from streamer.pauses import PauseGate, following_pauses
@@ -61,9 +62,11 @@ async def stream(
                 clips = read_clips(
                     decoder, connection, settings.audio.channels, paced, stop, settings.audio.blank_keypad_tones
                 )
-                await publish_clips(client.jetstream(), observed(clips), outruns_clock=not paced, gate=gate)
-        if sent < CLIP_SAMPLES and not stop.is_set():
-            raise InputError(f"it is too short to judge: {seconds(sent):.2f} s, and 1 s is needed")
+                await publish_clips(
+                    client.jetstream(), observed(clips), source_framing(settings), outruns_clock=not paced, gate=gate
+                )
+        if not stop.is_set():
+            check_length(sent)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     if problems:

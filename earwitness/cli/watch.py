@@ -31,7 +31,9 @@ def run(sources: list[str], as_json: bool, settings: Settings, track: str | None
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     events: SimpleQueue[Alert | scan.Outcome | Exception] = SimpleQueue()
-    timelines = {stream_id: terminal.Timeline(rolling=True) for stream_id in _stream_ids(sources)}
+    timelines = {
+        stream_id: terminal.Timeline(monitor.stages.manifest, rolling=True) for stream_id in _stream_ids(sources)
+    }
     threads = []
     for source, (stream_id, timeline) in zip(sources, timelines.items(), strict=True):
         # Daemons, because a read from a silent pipe cannot be interrupted.
@@ -98,17 +100,16 @@ def _follow(
     stop: threading.Event,
     send: Callable[[Alert | scan.Outcome | Exception], None],
 ) -> None:
-    name, session = display_name(source), Session(monitor.stages)
+    name, session = display_name(source), Session(monitor.stages, send, is_live=True)
     try:
         decoder = open_source(source, track)
-        for clip in read_clips(
-            decoder, new_connection(stream_id), monitor.settings.audio.channels, not decoder.is_live, stop
-        ):
+        channels = monitor.settings.audio.channels
+        clips = read_clips(decoder, new_connection(stream_id), channels, not decoder.is_live, stop)
+        for clip in session.context.add(clips):
             [(_, score)] = session.screen([clip])
             timeline.add(score)
-            for alert in session.track(clip, score):
-                send(alert)
-        send(session.summary.result(name))
+            session.track(clip, score)
+        send(session.result(name))
     except InputError as error:
         send(ScanFailure(source=name, error=str(error)))
     except Exception as error:  # a bug must end the command, not one thread in silence

@@ -7,7 +7,7 @@ from nats.js import JetStreamContext
 
 from earwitness_core.audio import seconds
 from workers.track.checkpoints import Checkpoints
-from workers.track.stage import LegState
+from workers.track.leg_state import LegState
 
 
 async def list_connections(js: JetStreamContext) -> list[dict[str, Any]]:

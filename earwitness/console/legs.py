@@ -1,15 +1,17 @@
 """What the wall knows of one leg: its last scores, and whether it is being heard."""
 
+import math
 from collections import deque
 from typing import Literal
 
-from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, seconds
+import numpy as np
+
+from earwitness_core.audio import SAMPLE_RATE, seconds
 from earwitness_core.messages import STALLED_NOTE, Leg, Score
 from earwitness_core.results import StreamEvent
 from earwitness_core.vocabulary import Content
-from workers.models.calibration import Calibration
+from workers.models.manifest import Manifest
 from workers.track.events import ABANDONED_NOTE
-from workers.track.runs import SHORTEST_STRETCH_S
 
 Status = Literal["stalled", "skipping", "dead_air", "lagging", "live", "ended"]
 """Worst first."""
@@ -17,17 +19,18 @@ Status = Literal["stalled", "skipping", "dead_air", "lagging", "live", "ended"]
 MARKS = 60
 _LEVELS, _AWAITED, _LOST = b"0123456789", b" ", b"?"
 _OTHER_MARKS = {"no_signal": b".", "mirror": b"=", "gap": _LOST}
-_EVEN_ODDS_LEVEL = 4
+_LEVEL_EDGES = (0.0, 4.5, 7.0, 9.0)
+"""Where a timeline's levels put the surest real audio, even odds, doubtful audio and synthetic audio."""
 _SKIPPING_FOR_S = 30
 _CLOCK_ERROR = 0.001
 """A source's clock may run this much slower than ours, which over days must not add up to lag."""
 
 
 class LegView:
-    def __init__(self, leg: Leg, calibration: Calibration, now: float) -> None:
-        self.leg, self.heard_at, self._calibration = leg, now, calibration
-        self._llrs: deque[float] = deque(maxlen=round(SHORTEST_STRETCH_S))
-        """A mark scores these together, as the tracker would: single seconds of real speech swing widely."""
+    def __init__(self, leg: Leg, manifest: Manifest, now: float) -> None:
+        self.leg, self.heard_at, self._manifest = leg, now, manifest
+        self._llrs: deque[float] = deque(maxlen=math.ceil(manifest.tracking.shortest_stretch_s))
+        """One for each second. A mark scores them together, since single seconds of real speech swing widely."""
         self.content: Content | None = None
         self.note = ""
         self.is_mirror = self.has_ended = self.has_stalled = self.is_dead_air = False
@@ -54,9 +57,10 @@ class LegView:
     def add_reading(self, start_sample: int, end_sample: int, content: Content, llr: float, now: float) -> None:
         if end_sample >= self.end_sample:
             self.content = content
-        self._llrs.append(llr)
-        log_odds = self._calibration.log_odds(sum(self._llrs) / SHORTEST_STRETCH_S, SHORTEST_STRETCH_S)
-        level = min(9, max(0, round(log_odds) + _EVEN_ODDS_LEVEL))
+        self._llrs.extend([llr] * _whole_seconds(end_sample - start_sample))
+        stretch_s, marks = math.ceil(self._manifest.tracking.shortest_stretch_s), self._manifest.marks
+        log_odds = self._manifest.log_odds(sum(self._llrs) / stretch_s, stretch_s)
+        level = int(np.interp(log_odds, (-marks.synthetic, 0, marks.doubtful, marks.synthetic), _LEVEL_EDGES))
         self._mark(start_sample, end_sample, _LEVELS[level : level + 1], now)
 
     def add_event(self, event: StreamEvent, now: float) -> None:
@@ -78,7 +82,7 @@ class LegView:
     def reach(self, end_sample: int, now: float) -> None:
         if end_sample <= self.end_sample:
             return
-        shift = min(MARKS, _clips(end_sample) - _clips(self.end_sample))
+        shift = min(MARKS, _whole_seconds(end_sample) - _whole_seconds(self.end_sample))
         self._marks = self._marks[shift:] + _AWAITED * shift
         on_time_if_began_at = now - seconds(end_sample)
         allowance_s = _CLOCK_ERROR * seconds(end_sample - self.end_sample)
@@ -88,8 +92,8 @@ class LegView:
     def _mark(self, start_sample: int, end_sample: int, mark: bytes, now: float) -> bool:
         """Scores come in any order. Returns whether the span already had this mark."""
         self.reach(end_sample, now)
-        offset = MARKS - _clips(self.end_sample)
-        start, end = max(0, start_sample // CLIP_SAMPLES + offset), max(0, _clips(end_sample) + offset)
+        offset = MARKS - _whole_seconds(self.end_sample)
+        start, end = max(0, start_sample // SAMPLE_RATE + offset), max(0, _whole_seconds(end_sample) + offset)
         repeated = self._marks[start:end] == mark * (end - start)
         self._marks[start:end] = mark * (end - start)
         return repeated
@@ -100,7 +104,7 @@ class LegView:
 
     def lag_s(self, now: float) -> float:
         """How late the newest score came, or how overdue the next one is."""
-        overdue_s = now - self._began_at - seconds(self.end_sample + CLIP_SAMPLES)
+        overdue_s = now - self._began_at - seconds(self.end_sample) - max(1, self._manifest.hop_s)
         return 0.0 if self.has_ended else max(self._lag_s, overdue_s)
 
     def status(self, now: float, stall_after_s: float) -> Status:
@@ -120,5 +124,5 @@ class LegView:
         return (self._marks[missed:] + _LOST * missed).decode()
 
 
-def _clips(samples: int) -> int:
-    return -(-samples // CLIP_SAMPLES)
+def _whole_seconds(samples: int) -> int:
+    return -(-samples // SAMPLE_RATE)

@@ -25,7 +25,7 @@ from earwitness_core.results import Alert
 from earwitness_core.settings import Settings
 from workers.bank.entries import Entry
 from workers.bank.shared import SharedBank
-from workers.models.calibration import load_calibration
+from workers.models.manifest import load_manifest
 
 log = structlog.get_logger()
 
@@ -53,7 +53,7 @@ class ConsoleState:
     def __init__(self, client: Client, settings: Settings, stores: Stores) -> None:
         self.client, self.settings, self.stores = client, settings, stores
         self.history, self.vitals = History(), Vitals(settings.console)
-        self.wall = Wall(self.history, self.vitals, load_calibration(settings.screen.model_dir), settings.console)
+        self.wall = Wall(self.history, self.vitals, load_manifest(settings.screen.model_dir), settings.console)
         self.workers: list[Presence] | None = None
         """None until the first roll call."""
         self.loaded = asyncio.Event()

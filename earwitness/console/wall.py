@@ -12,8 +12,9 @@ from earwitness_core.messages import Leg, Score
 from earwitness_core.results import StreamEvent
 from earwitness_core.settings import ConsoleSettings
 from earwitness_core.vocabulary import State
-from workers.models.calibration import Calibration
-from workers.track.stage import LegState
+from workers.models.manifest import Manifest
+from workers.track.admission import admitted
+from workers.track.leg_state import LegState
 
 Json = dict[str, Any]
 
@@ -25,14 +26,14 @@ _ENDED_FOR_S, _STALLED_FOR_S, _BADGE_FOR_S = 60, 86_400, 3600
 
 
 class Wall:
-    def __init__(self, history: History, vitals: Vitals, calibration: Calibration, settings: ConsoleSettings) -> None:
-        self._history, self._vitals, self._calibration, self._settings = history, vitals, calibration, settings
+    def __init__(self, history: History, vitals: Vitals, manifest: Manifest, settings: ConsoleSettings) -> None:
+        self._history, self._vitals, self._manifest, self._settings = history, vitals, manifest, settings
         self._streams: dict[str, dict[tuple[str, int], LegView]] = {}
         self._badges: dict[str, Json | None] = {}
         self._queue: tuple[int, list[Json]] | None = None
 
     def add_score(self, score: Score, now: float) -> None:
-        view = self._view(score.leg, now)
+        view, score = self._view(score.leg, now), admitted(score, self._manifest)
         lost_s = view.not_analysed_s
         view.add(score, now)
         self._vitals.not_analysed_s += view.not_analysed_s - lost_s
@@ -58,8 +59,8 @@ class Wall:
                 return
             self._view(state.leg, now if is_live else heard_at).has_stalled = not is_live
         view = self._view(state.leg, now)
-        points = (point for evidence in state.layers.values() for point in evidence.points)
-        for point in sorted(points) if state.next_sample > view.end_sample else ():
+        points = (point for scores in state.layers.values() for point in scores.points)
+        for point in sorted(points) if state.next_sample > view.end_sample and state.model == self._manifest.id else ():
             view.add_reading(point.start_sample, point.end_sample, point.content, point.llr, now)
         view.reach(state.next_sample, now)
         view.has_ended |= state.ended
@@ -108,7 +109,7 @@ class Wall:
     def _view(self, leg: Leg, now: float) -> LegView:
         legs, key = self._streams.setdefault(leg.stream_id, {}), (leg.connection_id, leg.channel)
         if key not in legs:
-            legs[key] = LegView(leg, self._calibration, now)
+            legs[key] = LegView(leg, self._manifest, now)
             self._badges.pop(leg.stream_id, None)
         return legs[key]
 

@@ -13,7 +13,7 @@ from earwitness.stages import Stages
 from earwitness_core.errors import InputError
 from earwitness_core.vocabulary import Content
 from workers.bank.entries import Entry
-from workers.bank.exemplars import DEFAULT_WEIGHTS, Floats
+from workers.bank.exemplars import Floats
 
 _FOLDS = 5
 
@@ -59,28 +59,28 @@ def measure_adaptation(stages: Stages, content: Content, recordings: Sequence[li
 
 
 def _systems(stages: Stages, content: Content, examples: Sequence[Example], given: metrics.Truth) -> dict[str, Floats]:
-    half_weight_s, hearings = stages.experts.calibration.half_weight_s, [hearing for _, hearing in examples]
+    half_weight_s, pieces = stages.manifest.half_weight_s, [scores for _, scores in examples]
     chosen = [example for example, is_given in zip(examples, given, strict=True) if is_given]
     real = [example for example in chosen if example.entry.label == "real"]
 
     def measure(entries: Sequence[Entry], counts: Callable[[np.ndarray], np.ndarray | bool]) -> Measured:
         index = stages.bank.index(entries, content)
         assert index is not None
-        votes = [float((index.vote(one.embeddings) * counts(one.embeddings)).mean()) for one in hearings]
-        return Measured.of(hearings, votes, half_weight_s)
+        votes = [float((index.vote(one.embeddings) * counts(one.embeddings)).mean()) for one in pieces]
+        return Measured.of(pieces, votes, half_weight_s)
 
     def adapted(own: Sequence[Example]) -> Floats:
         proposal, measured = (
             propose(stages.bank, content, own, half_weight_s),
             measure([one.entry for one in own], _all),
         )
-        return measured.log_odds(proposal.weights) if proposal.is_better else measured.llr * measured.shrink
+        return measured.log_odds(proposal.weights) if proposal.is_better else measured.llrs * measured.shrink
 
     routed = measure([one.entry for one in chosen], stages.router.out_of_distribution)
     return {
-        "expert alone": routed.llr * routed.shrink,
+        "expert alone": routed.llrs * routed.shrink,
         "exemplars alone": measure([_without_opinion(one.entry) for one in chosen], _all).votes,
-        "routed": routed.log_odds(DEFAULT_WEIGHTS),
+        "routed": routed.log_odds(stages.bank.default_weights),
         "adapted": adapted(chosen),
         "adapted on real only": adapted(real),
     }

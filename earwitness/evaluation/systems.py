@@ -18,7 +18,7 @@ def mixture_features(tools: Toolbox) -> np.ndarray:
     if not windows:
         return np.zeros(3)
     anything = [window.frames[:, len(CONTENTS)].mean() for window in windows]
-    return np.array([np.mean(anything), np.max(anything), np.mean([window.scored.llr for window in windows])])
+    return np.array([np.mean(anything), np.max(anything), np.mean([window.scored.llrs for window in windows])])
 
 
 def single_expert(tools: Toolbox, calibration: ToolCalibration) -> float:

@@ -17,7 +17,6 @@ from earwitness_core.nats.presence import ROLES, Presence, Role, announce
 from earwitness_core.settings import NatsSettings, ScreenSettings
 from workers.bank.shared import follow_bank
 from workers.investigate.worker import run_investigate
-from workers.models.calibration import load_calibration
 from workers.screen.worker import run_screen
 from workers.track.worker import run_track
 
@@ -42,7 +41,7 @@ async def running_workers(
     # Loading takes a while, in which the connection must still answer the server's pings.
     screener = await asyncio.to_thread(lambda: stages.screener) if "screen" in roles else None
     investigator = await asyncio.to_thread(lambda: stages.investigator) if "investigate" in roles else None
-    calibration = load_calibration(settings.screen.model_dir)
+    manifest = stages.manifest
     await ensure_layout(js, settings.nats, apply_limits=True)
     services: dict[str, Coroutine[Any, Any, None]] = {
         f"{role}-presence": announce(js, presence, stop) for role, presence in workers.items()
@@ -53,7 +52,7 @@ async def running_workers(
     if screener:
         services["screen"] = run_screen(js, screener, settings.screen, _lanes(settings.screen), workers["screen"], stop)
     if "track" in roles:
-        services["track"] = run_track(js, calibration, settings.track, workers["track"], stop)
+        services["track"] = run_track(js, manifest, settings.track, workers["track"], stop)
     if investigator:
         services["investigate"] = run_investigate(js, investigator, settings, workers["investigate"], stop)
     try:

@@ -8,25 +8,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
 
 from earwitness import terminal
 from earwitness.evaluation import metrics, systems
 from earwitness.evaluation.composites import MIXED
+from earwitness.logistic import balanced_weights, fit_logistic
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.corpus.composer import Composer, Condition, Part
 from earwitness.training.corpus.manifest import Recording
 from earwitness_core.settings import InvestigateSettings
-from earwitness_core.vocabulary import CONTENTS, Content
+from earwitness_core.vocabulary import Content
 from workers.investigate.planner import is_overlapped, search_turns
 from workers.investigate.tools import FRAMES_FILE, NoSignalError, Toolbox, Toolkit
-from workers.models.calibration import network_name, saturation
+from workers.models.calibration import saturation
+from workers.models.files import BUNDLED_MODEL_DIR, network_name, write_model_file
+from workers.models.manifest import Manifest, load_manifest
 from workers.models.scene import SCENE_FILE
-from workers.models.tool_calibration import TOOLS_FILE, Fusion, ToolCalibration
+from workers.models.tool_calibration import TOOLS_FILE, Fusion, ToolCalibration, load_tools
 from workers.screen.scorer import Scorer
 
-_SCREENING_ALONE = Fusion(weights=[1, 0], bias=0)
-_RIDGE = 5.0
+_PRECISION = 10.0
 _SEARCH_FALSE_ALARMS = 0.05
 """The share of real-to-real splices that a search may make fake."""
 _NOTHING_HEARD = -20.0
@@ -44,7 +45,7 @@ class Case(NamedTuple):
 
 def calibrate_tools(scorer: Scorer, folder: Path, dev: Sequence[Recording], count: int) -> None:
     """`count` composites of each condition. Their windows stay in memory, so each is scored once."""
-    _write(folder, _unfitted(folder))
+    write_model_file(_unfitted(folder, scorer.experts.manifest), folder / TOOLS_FILE)
     kit, composer = Toolkit(scorer, folder, InvestigateSettings()), Composer(dev)
 
     def open_case(key: tuple[Condition, int]) -> Case:
@@ -58,14 +59,14 @@ def calibrate_tools(scorer: Scorer, folder: Path, dev: Sequence[Recording], coun
     with terminal.progress_bars() as progress:
         cases = list(progress.track(ordered_map(open_case, keys, usable_cores()), len(keys), description="composites"))
     fit_tools(kit, cases)
-    _write(folder, kit.calibration)
+    write_model_file(kit.calibration, folder / TOOLS_FILE)
 
 
 def fit_tools(kit: Toolkit, cases: Sequence[Case]) -> None:
     mixed, calibration = [case for case in cases if case.condition in MIXED], kit.calibration
     _fit_experts(kit, mixed)
     fake = np.array([case.is_fake for case in mixed])
-    single = _logistic(np.array([systems.mixture_features(case.tools) for case in mixed]), fake, np.ones(len(fake)))
+    single = _fit_fusion(np.array([systems.mixture_features(case.tools) for case in mixed]), fake, np.ones(len(fake)))
     single.bias -= _best_threshold(fake, np.array([single(systems.mixture_features(case.tools)) for case in mixed]))[1]
     calibration.single_expert, calibration.always_separate_threshold = single, 0
     separated = np.array([systems.always_separate(case.tools, calibration) for case in mixed])
@@ -75,8 +76,8 @@ def fit_tools(kit: Toolkit, cases: Sequence[Case]) -> None:
 
 
 def _fit_experts(kit: Toolkit, cases: Sequence[Case]) -> None:
-    """Unmixed speech keeps the screening evidence, since the false-alarm budget's bars were set on that."""
-    half_weight_s = kit.scorer.experts.calibration.half_weight_s
+    """Unmixed speech keeps the detector's score, since the false-alarm budget's bars were set on that."""
+    half_weight_s = kit.manifest.half_weight_s
     rows: dict[tuple[Content, bool], list[tuple[np.ndarray, bool, float]]] = defaultdict(list)
     for case in cases:
         scene = [part.component for part in case.parts]
@@ -90,7 +91,7 @@ def _fit_experts(kit: Toolkit, cases: Sequence[Case]) -> None:
     for (content, on_stem), members in rows.items():
         if (on_stem or content != "speech") and len({fake for _, fake, _ in members}) == 2:
             fusions = kit.calibration.separated if on_stem else kit.calibration.unmixed
-            fusions[content] = _logistic(*map(np.array, zip(*members, strict=True)))
+            fusions[content] = _fit_fusion(*map(np.array, zip(*members, strict=True)))
 
 
 def _fit_rule(calibration: ToolCalibration, cases: Sequence[Case]) -> None:
@@ -119,17 +120,12 @@ def _fit_search(calibration: ToolCalibration, real_splices: Sequence[Case]) -> N
             break
 
 
-def _logistic(features: np.ndarray, fake: metrics.Truth, shrink: np.ndarray) -> Fusion:
+def _fit_fusion(features: np.ndarray, fake: metrics.Truth, shrink: np.ndarray) -> Fusion:
     """At even odds. No weight is negative: with few sources, such a weight fits their accidents."""
-    weights = np.where(fake, 0.5 / fake.mean(), 0.5 / (1 - fake.mean()))
     design = np.column_stack([features, np.ones(len(fake))]) * shrink[:, None]
-
-    def loss(values: np.ndarray) -> float:
-        margins = design @ values * np.where(fake, 1, -1)
-        return float(-weights @ special.log_expit(margins) + _RIDGE * values[:-1] @ values[:-1])
-
-    bounds = [*[(0, None)] * features.shape[1], (None, None)]
-    *slopes, bias = optimize.minimize(loss, np.zeros(len(bounds)), bounds=bounds).x.round(4).tolist()
+    is_slope = np.arange(design.shape[1]) < features.shape[1]
+    fit = fit_logistic(design, fake, balanced_weights(fake), _PRECISION * is_slope, non_negative=is_slope)
+    *slopes, bias = fit.coefficients.round(4).tolist()
     return Fusion(weights=slopes, bias=bias)
 
 
@@ -141,19 +137,13 @@ def _best_threshold(fake: metrics.Truth, scores: np.ndarray) -> tuple[float, flo
     return float(smoothed.max()), round(float(thresholds[smoothed.argmax()]), 3)
 
 
-def _unfitted(folder: Path) -> ToolCalibration:
-    return ToolCalibration(
-        scene_model=network_name(folder / SCENE_FILE),
-        frame_model=network_name(folder / FRAMES_FILE),
-        unmixed=dict.fromkeys(CONTENTS, _SCREENING_ALONE),
-        separated=dict.fromkeys(CONTENTS, Fusion(weights=[0, 0, 0, 0], bias=0)),
-        threshold=0,
-        per_component=0,
-        search=0,
-        single_expert=Fusion(weights=[0, 0, 0], bias=0),
-        always_separate_threshold=0,
+def _unfitted(folder: Path, manifest: Manifest) -> ToolCalibration:
+    """The constants that are chosen and not fitted start as the bundled tools'."""
+    bundled = load_tools(BUNDLED_MODEL_DIR, load_manifest(None))[1]
+    return bundled.with_detector_alone(manifest).model_copy(
+        update={
+            "scene_model": network_name(folder / SCENE_FILE),
+            "frame_model": network_name(folder / FRAMES_FILE),
+            "detector_share": bundled.detector_share,
+        }
     )
-
-
-def _write(folder: Path, calibration: ToolCalibration) -> None:
-    (folder / TOOLS_FILE).write_text(calibration.model_dump_json(indent=1) + "\n")

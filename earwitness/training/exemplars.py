@@ -11,12 +11,11 @@ import numpy as np
 from earwitness.adaptation.examples import Example, read_examples
 from earwitness.stages import Stages
 from earwitness.training.corpus.manifest import Recording, read_labelled
-from earwitness_core.audio import CLIP_SAMPLES
+from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.settings import Settings
 from earwitness_core.vocabulary import CONTENTS, Content
 from workers.bank.entries import Adaptation, Entry, History, Weights
 from workers.bank.folder import BankFolder, bundled_folder
-from workers.models.calibration import saturation
 
 _PER_LABEL: dict[Content, int] = {"speech": 500, "singing": 80, "music": 80, "sound": 80}
 _PLAYABLE_PER_LABEL, _PLAYABLE_S = 12, 3
@@ -33,13 +32,13 @@ def build_bank(stages: Stages, dev: Sequence[Recording]) -> None:
         for row in _spread([row for row in dev if (row.domain, row.label) == (content, label)], _PER_LABEL[content])
     ]
     examples = [
-        Example(found[0].entry.model_copy(update=_without_audio(found[0].entry)), found[0].hearing)
+        Example(found[0].entry.model_copy(update=_without_audio(found[0].entry)), found[0].scores)
         for found in read_examples(stages.bank, chosen)
         if isinstance(found, list)
     ]
     playable = [stages.bank.encode(entry) for entry in bundled_folder().entries() if entry.playable]
     weights = {content: Weights(vote=_vote_weight(stages, content, examples)) for content in CONTENTS}
-    folder = BankFolder(stages.experts.model_dir)
+    folder = BankFolder(stages.model_dir)
     folder.erase()
     folder.put(*playable, *(example.entry for example in examples))
     folder.save_history(History(adaptations=[Adaptation(batch=_BATCH, encoder=stages.bank.encoder, weights=weights)]))
@@ -58,16 +57,16 @@ def _spread(rows: Sequence[Recording], most: int) -> list[Recording]:
 
 
 def _vote_weight(stages: Stages, content: Content, examples: Sequence[Example]) -> float:
-    """The weight with the least loss on out-of-distribution seconds, each judged without its own source."""
+    """The weight with the least loss on out-of-distribution windows, each judged without its own source."""
     index = stages.bank.index([example.entry for example in examples], content)
     rows = [
         (entry.label == "fake", llr, vote)
-        for entry, hearing in examples
+        for entry, scores in examples
         if index and entry.content == content
         for llr, vote, is_unfamiliar in zip(
-            hearing.llr,
-            index.vote(hearing.embeddings, without=entry.group),
-            stages.router.out_of_distribution(hearing.embeddings),
+            scores.llrs,
+            index.vote(scores.embeddings, without=entry.group),
+            stages.router.out_of_distribution(scores.embeddings),
             strict=True,
         )
         if is_unfamiliar
@@ -75,7 +74,7 @@ def _vote_weight(stages: Stages, content: Content, examples: Sequence[Example]) 
     if len(rows) < _LEAST_UNFAMILIAR:
         return 0.0
     fake, llr, votes = np.array(rows).T
-    margins = (llr + _VOTE_WEIGHTS[:, None] * votes) * saturation(1, stages.experts.calibration.half_weight_s)
+    margins = (llr + _VOTE_WEIGHTS[:, None] * votes) * stages.manifest.log_odds(1, stages.manifest.hop_s)
     return float(_VOTE_WEIGHTS[np.logaddexp(0, margins * (1 - 2 * fake)).mean(axis=1).argmin()])
 
 
@@ -88,7 +87,7 @@ def replace_playable(extras: Path) -> None:
     folder.delete(*(entry.exemplar_id for entry in folder.entries() if entry.playable))
     for found in read_examples(bank, chosen):
         if isinstance(found, list):
-            shortened = {"pcm": found[0].entry.pcm[: 2 * _PLAYABLE_S * CLIP_SAMPLES], "encoding": None, "bundled": True}
+            shortened = {"pcm": found[0].entry.pcm[: 2 * _PLAYABLE_S * SAMPLE_RATE], "encoding": None, "bundled": True}
             folder.put(bank.encode(found[0].entry.model_copy(update=shortened)))
 
 

@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 
 from earwitness_core.audio import CLIP_SAMPLES, Samples
 from workers.investigate.tools import FRAMES_FILE
-from workers.models.experts import NETWORK_FILE
+from workers.models.onnx_detector import NETWORK_FILE
 from workers.models.scene import SCENE_FILE
 from workers.models.spectrogram import BINS
 

@@ -11,11 +11,12 @@ from earwitness.training.corpus.channels import Rng, mix, set_level
 from earwitness.training.examples import NO_EXPERT, Examples
 from earwitness.training.fit import Loss, training_device
 from earwitness.training.recipe import Member
-from earwitness_core.audio import CLIP_SAMPLES, Samples
+from earwitness_core.audio import Samples
 from earwitness_core.vocabulary import CONTENTS, VOICES
+from workers.investigate.windows import FRAME_SAMPLES
 from workers.models.spectrogram import analyse, power, synthesise
 
-_FRAMES, _ANY = 25, len(CONTENTS)
+_ANY = len(CONTENTS)
 _UNKNOWN = -1.0
 _FADE = 160
 
@@ -54,7 +55,7 @@ def _keeping(examples: Examples, weights: np.ndarray) -> Examples:
 
 def _plain(examples: Examples, size: int, rng: Rng) -> Batch:
     clips, crops = examples.batch(size, rng)
-    labels = np.full((size, _FRAMES, _ANY + 1), _UNKNOWN, np.float32)
+    labels = np.full((size, clips.shape[1] // FRAME_SAMPLES, _ANY + 1), _UNKNOWN, np.float32)
     labels[np.arange(size), :, crops["expert"]] = labels[..., _ANY] = crops["fake"][:, None]
     return clips, labels
 
@@ -62,11 +63,12 @@ def _plain(examples: Examples, size: int, rng: Rng) -> Batch:
 def _splices(speech: Examples, size: int, rng: Rng) -> Batch:
     """The two sides are drawn apart, so a quarter join real to real, and a cut says nothing about either label."""
     (first, before), (second, after) = _plain(speech, size, rng), _plain(speech, size, rng)
-    cuts = rng.integers(3, _FRAMES - 2, (size, 1))
-    share = np.clip((np.arange(CLIP_SAMPLES) - cuts * (CLIP_SAMPLES // _FRAMES)) / _FADE + 0.5, 0, 1)
+    samples, frames = first.shape[1], before.shape[1]
+    cuts = rng.integers(3, frames - 2, (size, 1))
+    share = np.clip((np.arange(samples) - cuts * FRAME_SAMPLES) / _FADE + 0.5, 0, 1)
     first, second = (np.stack([set_level(clip, rng.uniform(-30, -24)) for clip in side]) for side in (first, second))
     clips = (first * (1 - share) + second * share).astype(np.float32)
-    return clips, np.where((np.arange(_FRAMES) >= cuts)[..., None], after, before)
+    return clips, np.where((np.arange(frames) >= cuts)[..., None], after, before)
 
 
 def _mixtures(voices: Examples, backgrounds: Examples, size: int, rng: Rng) -> Batch:
@@ -80,7 +82,7 @@ def _stems(separator: nn.Module, mixtures: Samples, labels: Samples) -> list[Bat
     at_unit_level = power(spectra) / (np.square(mixtures).mean(axis=1)[:, None, None] + np.float32(1e-12))
     with torch.no_grad():
         masks = separator(torch.from_numpy(at_unit_level).to(training_device()))[0].cpu().numpy()
-    voices = np.stack([synthesise(spectrum, CLIP_SAMPLES) for spectrum in spectra * masks])
+    voices = np.stack([synthesise(spectrum, mixtures.shape[1]) for spectrum in spectra * masks])
     stems = []
     for clips, others in ((voices, slice(len(VOICES), _ANY)), (mixtures - voices, slice(len(VOICES)))):
         own = labels.copy()

@@ -12,12 +12,12 @@ import numpy as np
 import onnx
 import torch
 import yaml
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import Wav2Vec2Config, Wav2Vec2Model
 
 from earwitness.benchmark import baseline
+from earwitness.logistic import balanced_weights, fit_logistic
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.aasist import Aasist
 from earwitness.training.corpus.manifest import Recording
@@ -74,9 +74,10 @@ def publish(expert: XlsrAasist, dev: Sequence[Recording], out: Path) -> None:
         model=str(folder.resolve()), input_samples=baseline.WINDOW_SAMPLES, positive="fake"
     )
     exported, speech = OutsideExpert(settings, usable_cores()), [row for row in dev if row.domain == "speech"]
-    logits = [[exported.log_odds(read_mono(row.path, max_s=4))] for row in speech]
-    line = LogisticRegression(class_weight="balanced").fit(logits, [row.is_fake for row in speech])
-    fitted = {"slope": max(1e-3, float(line.coef_[0, 0])), "bias": float(line.intercept_[0])}
+    design = [(exported.log_odds(read_mono(row.path, max_s=4)), 1) for row in speech]
+    fake = [row.is_fake for row in speech]
+    slope, bias = fit_logistic(design, fake, balanced_weights(fake), precision=(1, 0)).coefficients.tolist()
+    fitted = {"slope": max(1e-3, slope), "bias": bias}
     (folder / "settings.yaml").write_text(
         yaml.safe_dump({"investigate": {"expert": settings.model_dump(exclude_defaults=True) | fitted}})
     )

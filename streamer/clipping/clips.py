@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from earwitness_core.audio import SAMPLE_RATE
+from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, seconds
+from earwitness_core.errors import InputError
 from earwitness_core.messages import Clip, Leg
 from earwitness_core.vocabulary import ChannelMode
 from streamer.clipping.windowing import Windower
@@ -12,6 +13,13 @@ from streamer.media.decode import Decoder
 from streamer.media.microphone import Microphone, is_microphone
 
 Reader = Decoder | Microphone
+
+
+def check_length(samples: int, problems: Iterable[str] = ()) -> None:
+    if samples < CLIP_SAMPLES:
+        raise InputError(
+            "; ".join([f"it is too short to judge: {seconds(samples):.2f} s, and 1 s is needed", *problems])
+        )
 
 
 def open_source(source: str, track: str | None = None) -> Reader:

@@ -85,10 +85,9 @@ class Windower:
         if self._lost:
             yield from self._cut_gap(self._filled)
         elif self._window is not None:
-            context = (
-                np.zeros_like(self._window) if self._previous is None else np.nan_to_num(self._previous, False, 0, 0, 0)
-            )
-            yield from self._cut(np.concatenate([context[self._filled :], self._window[: self._filled]]))
+            # A few samples cannot show whether two channels are the same, so the second before has a say.
+            before = self._window[:0] if self._previous is None else np.nan_to_num(self._previous, False, 0, 0, 0)
+            yield from self._cut(np.concatenate([before[self._filled :], self._window[: self._filled]]))
         self._window, self._lost = None, ""
         for leg in self._legs:
             yield Clip(
@@ -133,7 +132,7 @@ class Windower:
             if audio is None:
                 kind, note, pcm = "mirror", "", b""
             elif np.isfinite(audio).all():
-                kind, note, pcm = "audio", "", to_pcm16(audio)
+                kind, note, pcm = "audio", "", to_pcm16(audio[start - end :])
             else:
                 kind, note, pcm = "gap", self.damage, b""
             yield Clip(leg=self._legs[channel], start_sample=start, end_sample=end, kind=kind, note=note, pcm=pcm)

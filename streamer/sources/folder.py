@@ -88,7 +88,8 @@ class FolderWatcher:
         leg = new_connection(stream_name(str(name.with_suffix(""))), metadata)
         log.info("sending a file", stream_id=leg.stream_id, file=metadata["file"])
         with closing(PauseGate(self._intake.pauses, leg.stream_id)) as gate:
-            await publish_clips(self._intake.js, _clips_of(path, leg, self._intake.settings.audio), True, gate)
+            clips = _clips_of(path, leg, self._intake.settings.audio)
+            await publish_clips(self._intake.js, clips, self._intake.framing, True, gate)
 
 
 def _clips_of(path: Path, leg: Leg, audio: AudioSettings) -> Iterator[Clip]:

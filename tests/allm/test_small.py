@@ -17,7 +17,7 @@ from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
 from tests.allm.support import SECOND, fill_bank, over_music, settings_with
-from tests.support import cli, music, until, write_audio, write_list
+from tests.support import FRAMING, cli, music, until, write_audio, write_list
 from workers.bank.exemplars import ExemplarBank
 from workers.investigate.allm.card import BUNDLED
 
@@ -54,7 +54,7 @@ def test_scan_shows_the_models_trajectory_for_speech_over_music(mixed_file):
 
 async def test_a_live_stream_gets_a_trajectory_with_real_calls(listener, mixed_file, nats_url):
     async with connect(nats_url) as client, running_workers(js := client.jetstream(), listener.stages):
-        await publish_clips(js, read_clips(Decoder(mixed_file), new_connection("call-1"), "auto"))
+        await publish_clips(js, read_clips(Decoder(mixed_file), new_connection("call-1"), "auto"), FRAMING)
 
         async def directed():
             return [alert async for alert in read_alerts(js, None, replay=True, follow=False) if alert.trajectory]

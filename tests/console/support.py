@@ -16,7 +16,9 @@ from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.results import Alert, Finding
 from earwitness_core.settings import ConsoleSettings, Settings
 from tests.support import until
+from workers.models.manifest import load_manifest
 
+MODEL = load_manifest(None).id
 HOSTILE = '=1+1<img src=x onerror="window.pwned=1"></script>{{7*7}}\''
 TOKEN = "a-token-for-the-tests"
 
@@ -45,7 +47,7 @@ def an_alert(stream_id="call-1", state="confirmed", age_s=0, **changes):
 
 
 def a_score(leg, second, llr=-4.0, kind="judged", unfamiliar=False, note=""):
-    reading = Reading(content="speech", present=["speech"], llr=llr, out_of_distribution=unfamiliar)
+    reading = Reading(model=MODEL, content="speech", present=["speech"], llr=llr, out_of_distribution=unfamiliar)
     return Score(
         leg=leg,
         start_sample=second * 16_000,

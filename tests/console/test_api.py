@@ -26,7 +26,7 @@ from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
 from tests.console.support import HOSTILE, a_score, an_alert, open_console, publish
-from tests.support import cli, until
+from tests.support import FRAMING, cli, until
 
 
 def ids(incidents):
@@ -185,7 +185,7 @@ async def test_one_command_erases_all_of_a_stream_and_nothing_else(nats_url, con
     async with running_workers(console.js, monitor.stages):
         for name in ("gone", "gone-not"):
             leg = new_connection(name, {"caller": f"caller of {name}."})
-            await publish_clips(console.js, read_clips(Decoder(as_wav(synthetic[:112_000])), leg, "auto"))
+            await publish_clips(console.js, read_clips(Decoder(as_wav(synthetic[:112_000])), leg, "auto"), FRAMING)
         await console.until("/api/streams", lambda streams: [one["status"] for one in streams] == ["ended"] * 2)
     for incident in await console.until("/api/incidents?state=confirmed", lambda found: len(found) == 2):
         await console.call("PUT", f"/api/incidents/{incident['incident_id']}/review", json={"decision": "fraud"})

@@ -18,7 +18,7 @@ from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
 from tests.console.support import HOSTILE, TOKEN, a_score, an_alert, open_console, over_music
-from tests.support import until, write_audio
+from tests.support import FRAMING, until, write_audio
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 expect.set_options(timeout=60_000)
@@ -62,11 +62,11 @@ async def test_an_operator_sees_an_incident_hears_a_stem_and_teaches_the_bank(na
         await page.goto(console.url)
         await expect(page.get_by_text("No stream is being monitored")).to_be_visible()
         await page.evaluate("window.firstLoad = true")
-        await publish_clips(console.js, iter(clips[:3]))
+        await publish_clips(console.js, iter(clips[:3]), FRAMING)
         await expect(page.locator("#streams li")).to_contain_text(re.compile(r"call-7.*<img src=x.*speech", re.S))
         await expect(page.locator("#queue li")).to_have_count(0)
 
-        await publish_clips(console.js, iter(clips[3:]))
+        await publish_clips(console.js, iter(clips[3:]), FRAMING)
         await expect(page.locator("#queue li").first).to_contain_text("call-7")
         assert await page.evaluate("window.firstLoad")
         await console.until("/api/streams", lambda streams: streams[0]["status"] == "ended")

@@ -26,7 +26,7 @@ from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
 from tests.console.support import TOKEN, an_alert, open_console, publish
-from tests.support import cli, json_lines, until
+from tests.support import FRAMING, cli, json_lines, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -56,7 +56,7 @@ async def run_an_incident(console, monitor, synthetic):
     """Returns its final alert."""
     async with running_workers(console.js, monitor.stages):
         clips = read_clips(Decoder(as_wav(synthetic[:128_000])), new_connection("call-1"), "auto")
-        await publish_clips(console.js, clips)
+        await publish_clips(console.js, clips, FRAMING)
         await console.until("/api/streams", lambda streams: [one["status"] for one in streams] == ["ended"])
     final = (await read(console.client.connected_url.geturl(), replay=True))[-1]
     assert final.state == "confirmed"

@@ -14,10 +14,10 @@ from earwitness_core.results import StreamEvent
 from earwitness_core.settings import ConsoleSettings
 from streamer.clipping.windowing import new_connection
 from tests.console.support import a_score, an_alert
-from workers.models.calibration import load_calibration
+from workers.models.manifest import load_manifest
 from workers.track.events import ABANDONED_NOTE
 
-SETTINGS, CALIBRATION = ConsoleSettings(), load_calibration(None)
+SETTINGS, MANIFEST = ConsoleSettings(), load_manifest(None)
 START = datetime.now(UTC)
 T0 = START.timestamp()
 
@@ -26,7 +26,7 @@ def a_wall(*alerts):
     history = History()
     for alert in alerts:
         history.add(alert, alert.model_dump_json().encode())
-    return Wall(history, Vitals(SETTINGS), CALIBRATION, SETTINGS)
+    return Wall(history, Vitals(SETTINGS), MANIFEST, SETTINGS)
 
 
 def a_leg(stream_id):

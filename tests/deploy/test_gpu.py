@@ -16,11 +16,11 @@ from earwitness_core.config import load_settings
 from earwitness_core.errors import ModelError
 from tests.deploy.site import DEPLOY, variables
 from tests.support import cli
-from workers.models.calibration import BUNDLED_MODEL_DIR
-from workers.models.experts import NETWORK_FILE, OUTPUTS
+from workers.models.files import BUNDLED_MODEL_DIR
 from workers.models.gpu import builds, cuda
 from workers.models.gpu.batches import FixedBatches
 from workers.models.gpu.half_precision import half_precision
+from workers.models.onnx_detector import NETWORK_FILE, OUTPUTS
 from workers.models.onnx_session import open_session
 
 NETWORK = BUNDLED_MODEL_DIR / NETWORK_FILE
@@ -47,11 +47,11 @@ def test_the_int8_layers_become_float16_and_the_spectrogram_does_not():
 
 
 def test_scores_follow_the_cpus(batches, clips, monitor):
-    expected, (logits, presence, embeddings) = monitor.stages.experts.network.run(clips), batches(clips)
+    expected, (logits, presence, embeddings) = monitor.stages.experts.detector.run(clips), batches(clips)
     np.testing.assert_allclose(logits, expected.logits, atol=0.35)
     np.testing.assert_allclose(presence, expected.presence, atol=0.06)
     assert abs((logits - expected.logits).mean()) < 0.04
-    assert (embeddings * expected.embeddings).sum(axis=1).min() > 0.995
+    assert (embeddings * expected.synthesis_embeddings).sum(axis=1).min() > 0.995
 
 
 def test_every_session_has_one_shape(batches):

@@ -15,20 +15,23 @@ from earwitness_core.nats.bus import TRANSIENT, connect, ensure_layout
 from earwitness_core.nats.presence import ROLES
 from earwitness_core.results import Alert, StreamEvent
 from earwitness_core.settings import NatsSettings
+from streamer.clipping.context import ContextBuilder
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.publish import publish_clip
-from tests.support import until
+from tests.support import FRAMING, until
 
 
 def cut(stream_id, audio):
     windower = Windower(new_connection(stream_id), "auto")
-    return [*windower.push(audio[:, None]), *windower.finish()]
+    return list(ContextBuilder(FRAMING).add([*windower.push(audio[:, None]), *windower.finish()]))
 
 
 def undisturbed(stages, clips):
     """The last revision of each incident, when the same clips go through one process."""
-    session = Session(stages)
-    alerts = [alert for clip, score in session.screen(clips) for alert in session.track(clip, score)]
+    alerts = []
+    session = Session(stages, alerts.append)
+    for clip, score in session.screen(clips):
+        session.track(clip, score)
     return {alert.incident_id: alert for alert in alerts}
 
 

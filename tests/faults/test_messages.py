@@ -16,7 +16,8 @@ from earwitness_core.nats import subjects
 from earwitness_core.settings import Settings
 from tests.faults.rig import cut, rig
 from tests.support import until
-from workers.track.stage import LegState, Tracker
+from workers.track.leg_state import LegState
+from workers.track.stage import Tracker
 
 _ODD = [
     *(None, True, -1, 0, 1, 15_999, 2**31, 2**42, 2**63, 10**30, 1e308, -1e308, float("nan"), float("inf")),
@@ -30,7 +31,8 @@ def genuine(monitor, synthetic):
     """Every kind of message of one short call, by type."""
     clips = cut("poison", synthetic[: 7 * 16_000])
     scores = monitor.stages.screener.screen(clips, range(1, len(clips) + 1))
-    tracker = Tracker(LegState(leg=clips[0].leg), monitor.stages.experts.calibration, monitor.settings.track)
+    manifest = monitor.stages.manifest
+    tracker = Tracker(LegState(leg=clips[0].leg, model=manifest.id), manifest, monitor.settings.track)
     asked = [event for score in scores for event in tracker.on_score(score) if isinstance(event, Escalation)]
     answers = [
         monitor.stages.investigator.investigate(one, [clips[ref - 1] for ref in one.clip_refs]).answer for one in asked

@@ -20,7 +20,7 @@ from workers.screen.thinning import SKIPPED_NOTE, Thinner, runs_ahead
 
 @pytest.mark.parametrize("overload", [1.2, 3, 10])
 def test_thinning_finds_the_share_that_keeps_up_and_lets_go(overload):
-    thinner, lag_s, lags = Thinner(max_lag_s=5), 0.0, []
+    thinner, lag_s, lags = Thinner(max_lag_s=5, block_s=4), 0.0, []
     for step in range(2400):
         load = overload if step < 1800 else 0.5
         lag_s = max(0.0, lag_s + 0.1 * (1 - 1 / (load * thinner.share)))
@@ -33,7 +33,7 @@ def test_thinning_finds_the_share_that_keeps_up_and_lets_go(overload):
 
 
 def test_every_stream_keeps_the_same_share_in_whole_blocks():
-    thinner = Thinner(5)
+    thinner = Thinner(5, 4)
     thinner.share = 0.3
     [audio, _] = cut("a", np.zeros(16_000, np.float32))
     for name in map(str, range(50)):

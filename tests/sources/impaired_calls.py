@@ -17,9 +17,13 @@ from tests.sources.line import Line, impaired
 
 def incidents(stages, clips):
     """The last alert of each."""
-    session = Session(stages)
-    scored = (pair for start in range(0, len(clips), 16) for pair in session.screen(clips[start : start + 16]))
-    return list({alert.incident_id: alert for pair in scored for alert in session.track(*pair)}.values())
+    alerts = []
+    session = Session(stages, alerts.append)
+    clips = list(session.context.add(clips))
+    for start in range(0, len(clips), 16):
+        for clip, score in session.screen(clips[start : start + 16]):
+            session.track(clip, score)
+    return list({alert.incident_id: alert for alert in alerts}.values())
 
 
 def main(folder, seeds=3):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from aiohttp import web
 
+from earwitness.runtime.framing import source_framing
 from earwitness.runtime.listening import listening
 from earwitness.runtime.service import running_workers
 from earwitness_core.audio import from_pcm16
@@ -85,14 +86,18 @@ class Site:
 
 
 @asynccontextmanager
-async def running_site(nats_url, host="127.0.0.1", audio=None, nats=None, **ingest):
+async def running_site(nats_url, host="127.0.0.1", audio=None, nats=None, screen=None, **ingest):
     """`host` is what the endpoints are told; they always listen on loopback."""
-    settings = Settings.model_validate({"ingest": ingest, "audio": audio or {}, "nats": nats or {}})
+    settings = Settings.model_validate(
+        {"ingest": ingest, "audio": audio or {}, "nats": nats or {}, "screen": screen or {}}
+    )
     async with connect(nats_url) as client:
         site = Site(client)
         await client.subscribe(subjects.clips(), cb=site.collect)
         async with site.running as running:
-            endpoints = await running.enter_async_context(running_ingest(client, settings, host))
+            endpoints = await running.enter_async_context(
+                running_ingest(client, settings, source_framing(settings), host)
+            )
             application = web.Application()
             application.add_subapp("/ingest", endpoints)
             site.url = await running.enter_async_context(listening(application, "127.0.0.1", 0)) + "/ingest"

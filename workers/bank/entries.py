@@ -79,8 +79,8 @@ class Weights(Message):
     vote: float
     bias: float = 0.0
 
-    def combine(self, llr: NDArray[np.float64], votes: NDArray[np.float64]) -> NDArray[np.float64]:
-        return self.expert * llr + self.vote * votes + self.bias
+    def combine(self, llrs: NDArray[np.float64], votes: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.expert * llrs + self.vote * votes + self.bias
 
 
 class Adaptation(Message):

@@ -4,36 +4,34 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from earwitness_core.audio import CLIP_SAMPLES, Samples, from_pcm16
+from earwitness_core.audio import Samples, from_pcm16
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import BankSettings
 from earwitness_core.vocabulary import CONTENTS, Content
 from workers.bank.entries import Encoding, Entry, History, Weights
 from workers.bank.folder import BankFolder, bundled_folder, site_folder
 from workers.bank.index import ExemplarIndex, Neighbour
-from workers.models import gate
-from workers.models.experts import Experts, calibrated_llrs
+from workers.models.experts import Experts
 from workers.models.router import Router
-
-DEFAULT_WEIGHTS = Weights(vote=6.0)
-"""For a site's exemplars until `adapt` has both labels to fit its own; chosen on development sources."""
-_SAME_RECORDING = 0.8
 
 Floats = NDArray[np.float64]
 
 
-class Hearing(NamedTuple):
-    """Of each second that holds signal."""
+class PieceScores(NamedTuple):
+    """A piece of audio, judged as one content. The arrays have a row for each window with signal."""
 
-    llr: Floats
+    llrs: Floats
     """The expert's, before any adaptation."""
     embeddings: Samples
-    is_foreground: NDArray[np.bool_]
+    duration_s: float
+    foreground_s: float
+    """How much of that the content was the foreground."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +44,13 @@ class _Site:
 class ExemplarBank:
     """Readers need no lock, since an update replaces the site's state whole."""
 
-    def __init__(self, experts: Experts, router: Router, settings: BankSettings, keep_audio: bool = False) -> None:
+    def __init__(
+        self, experts: Experts, router: Router, model_dir: Path, settings: BankSettings, keep_audio: bool = False
+    ) -> None:
         self._experts, self._router, self._settings, self._keep_audio = experts, router, settings, keep_audio
-        self.encoder, self.folder = experts.network.name, site_folder(settings)
+        self.encoder, self.folder, self._model_dir = experts.manifest.id, site_folder(settings), model_dir
+        self._embedding = experts.manifest.synthesis_embedding
+        self.default_weights = Weights(vote=self._embedding.default_vote if self._embedding else 0)
         self._own, self._own_history, self._own_modified_ns = list[Entry](), History(), -1
         self._shared, self._shared_history = list[Entry](), History()
         self._site, self.version = _Site([], {}, {}), 0
@@ -64,7 +66,7 @@ class ExemplarBank:
         return self.folder.modified_ns() != self._own_modified_ns
 
     def site_weights(self, content: Content) -> Weights:
-        return self._site.weights.get(content, DEFAULT_WEIGHTS)
+        return self._site.weights.get(content, self.default_weights)
 
     @cached_property
     def bundled_entries(self) -> list[Entry]:
@@ -92,39 +94,36 @@ class ExemplarBank:
 
     def encode(self, entry: Entry) -> Entry:
         """An entry of another network's is embedded again from its audio. One without audio is left as it is."""
-        if self._is_encoded(entry) or not entry.pcm:
+        if self._is_encoded(entry) or not entry.pcm or not self._embedding:
             return entry
-        hearing = self.hear(from_pcm16(entry.pcm), entry.content)
-        return entry.model_copy(update={"encoding": self.encoding(hearing)}) if hearing else entry
+        scores = self.score(from_pcm16(entry.pcm), entry.content)
+        return entry.model_copy(update={"encoding": self.encoding(scores)}) if scores else entry
 
-    def encoding(self, hearing: Hearing) -> Encoding:
+    def encoding(self, scores: PieceScores) -> Encoding:
         return Encoding(
             encoder=self.encoder,
-            embedding=np.round(hearing.embeddings.mean(axis=0).astype(np.float64), 4).tolist(),
-            llr=round(float(hearing.llr.mean()), 3),
+            embedding=np.round(scores.embeddings.mean(axis=0).astype(np.float64), 4).tolist(),
+            llr=round(float(scores.llrs.mean()), 3),
         )
 
-    def hear(self, audio: Samples, content: Content) -> Hearing | None:
+    def score(self, audio: Samples, content: Content) -> PieceScores | None:
         """None for silence or tones."""
-        clips = np.resize(audio, (max(1, len(audio) // CLIP_SAMPLES), CLIP_SAMPLES))
-        has_signal, narrow = gate.inspect(clips)
-        if not has_signal.any():
+        if (scores := self._experts.score_recording(audio)) is None:
             return None
-        outputs = self._experts.network.run(clips[has_signal])
-        llr = calibrated_llrs(self._experts.calibration, outputs.logits, narrow[has_signal])
-        column = CONTENTS.index(content)
-        return Hearing(llr[:, column], outputs.embeddings, outputs.foreground == column)
+        column, hop_s = CONTENTS.index(content), self._experts.manifest.hop_s
+        foreground_s = hop_s * int((scores.foreground == column).sum())
+        return PieceScores(scores.llrs[:, column], scores.synthesis_embeddings, hop_s * len(scores.llrs), foreground_s)
 
     def index(self, entries: Sequence[Entry], content: Content) -> ExemplarIndex | None:
         members = [entry for entry in entries if entry.content == content and self._is_encoded(entry)]
-        return ExemplarIndex(members, self._router.whiten) if members else None
+        return ExemplarIndex(members, self._router.whiten, self._embedding) if members and self._embedding else None
 
-    def adjust(self, llr: Floats, embeddings: Samples) -> Floats:
-        """The experts' evidence, with the site's calibration and the vote of its exemplars."""
-        site, adjusted = self._site, llr.copy()
+    def adjust(self, llrs: Floats, embeddings: Samples) -> Floats:
+        """The experts' scores, with the site's calibration and the vote of its exemplars."""
+        site, adjusted = self._site, llrs.copy()
         for content, index in site.indexes.items():
-            weights, column = site.weights.get(content, DEFAULT_WEIGHTS), CONTENTS.index(content)
-            adjusted[:, column] = weights.combine(llr[:, column], index.vote(embeddings))
+            weights, column = site.weights.get(content, self.default_weights), CONTENTS.index(content)
+            adjusted[:, column] = weights.combine(llrs[:, column], index.vote(embeddings))
         return adjusted
 
     def bundled_vote(self, embeddings: Samples, content: Content) -> Floats:
@@ -140,16 +139,17 @@ class ExemplarBank:
             self._searches[content, playable] = cached
         return cached[1].nearest(embedding) if cached[1] else []
 
-    @staticmethod
-    def allowed_voice(neighbours: Sequence[Neighbour]) -> str | None:
+    def allowed_voice(self, neighbours: Sequence[Neighbour]) -> str | None:
         """Only the very nearest counts, so that a closer exemplar of fraud outranks an allowed one."""
-        if neighbours and neighbours[0].entry.decision == "allowed" and neighbours[0].similarity >= _SAME_RECORDING:
-            return neighbours[0].entry.exemplar_id
-        return None
+        if not neighbours or not self._embedding:
+            return None
+        entry, similarity = neighbours[0]
+        is_allowed = entry.decision == "allowed" and similarity >= self._embedding.same_recording
+        return entry.exemplar_id if is_allowed else None
 
     @cached_property
     def _bundled_folder(self) -> BankFolder:
-        own = BankFolder(self._experts.model_dir)
+        own = BankFolder(self._model_dir)
         return own if own.modified_ns() else bundled_folder()
 
     @cached_property

@@ -9,7 +9,7 @@ from earwitness_core.errors import MessageError, ModelError
 from earwitness_core.places import state_folder
 from earwitness_core.settings import BankSettings
 from workers.bank.entries import Entry, History
-from workers.models.calibration import BUNDLED_MODEL_DIR
+from workers.models.files import BUNDLED_MODEL_DIR
 
 _FILE = "bank.sqlite"
 _SCHEMA = """

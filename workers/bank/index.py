@@ -8,12 +8,10 @@ from numpy.typing import NDArray
 
 from earwitness_core.audio import Samples
 from workers.bank.entries import Entry
+from workers.models.manifest import SynthesisEmbedding
 
 NEIGHBOURS = 5
 """Of each label."""
-# A neighbour's say grows by e for each _SOFTNESS of similarity, and at _NEAR it equals that of "no opinion".
-_NEAR, _SOFTNESS = 0.4, 0.05
-_EXEMPLAR_SATURATION = 0.7
 
 Whiten = Callable[[Samples], Samples]
 
@@ -24,15 +22,15 @@ class Neighbour(NamedTuple):
 
 
 class ExemplarIndex:
-    def __init__(self, entries: Sequence[Entry], whiten: Whiten) -> None:
+    def __init__(self, entries: Sequence[Entry], whiten: Whiten, embedding: SynthesisEmbedding) -> None:
         """Every entry has been encoded, and all by one network."""
         encodings = [entry.encoding for entry in entries if entry.encoding]
-        self.entries, self._whiten = entries, whiten
+        self.entries, self._whiten, self._embedding = entries, whiten, embedding
         self._points = whiten(np.array([encoding.embedding for encoding in encodings], np.float32))
         self._fake = np.array([entry.label == "fake" for entry in entries])
         self._groups = np.array([entry.group for entry in entries])
-        believed = 0.5 + 0.5 * np.tanh(np.array([one.llr for one in encodings]) * _EXEMPLAR_SATURATION / 2)
-        self._errors = self._fake - believed
+        log_odds = np.array([one.llr for one in encodings]) * embedding.exemplar_saturation
+        self._errors = self._fake - (0.5 + 0.5 * np.tanh(log_odds / 2))
 
     def nearest(self, embedding: Samples, without: str | None = None) -> list[Neighbour]:
         rows, similarities = self._search(embedding[None], without)
@@ -49,8 +47,8 @@ class ExemplarIndex:
         Voting on the expert's errors, not on labels, adds only what the expert does not know, and needs no fakes.
         """
         rows, similarities = self._search(embeddings, without)
-        say = np.exp((similarities.astype(np.float64) - _NEAR) / _SOFTNESS)
-        return np.asarray((say * self._errors[rows]).sum(axis=1) / (say.sum(axis=1) + 1))
+        weights = np.exp((similarities.astype(np.float64) - self._embedding.near) / self._embedding.softness)
+        return np.asarray((weights * self._errors[rows]).sum(axis=1) / (weights.sum(axis=1) + 1))
 
     def _search(self, embeddings: Samples, without: str | None) -> tuple[NDArray[np.intp], Samples]:
         similarities = self._whiten(embeddings) @ self._points.T

@@ -10,7 +10,7 @@ from earwitness_core.messages import Clip
 
 class Excerpt:
     def __init__(self, clips: Sequence[Clip]) -> None:
-        self.audio: Samples = np.concatenate([from_pcm16(clip.pcm)[-clip.samples :] for clip in clips])
+        self.audio: Samples = np.concatenate([from_pcm16(clip.own_pcm) for clip in clips])
         self._starts = np.array([clip.start_sample for clip in clips])
         self._offsets = np.cumsum([0, *(clip.samples for clip in clips)])
         self.start_sample, self.end_sample = clips[0].start_sample, clips[-1].end_sample

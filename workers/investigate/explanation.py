@@ -15,10 +15,10 @@ def about(deciding: Detection, tools: Toolbox, excerpt: Excerpt, exemplars: Sequ
     component, on_stem = deciding.component, deciding.stem != "mixture"
     windows = tools.windows(component, on_stem)
     start_s, end_s = map(seconds, excerpt.leg_span(component.start_s, component.end_s))
-    leaning = sum(window.scored.llr[CONTENTS.index(component.content)] > 0 for window in windows)
+    leaning = sum(window.scored.llrs[CONTENTS.index(component.content)] > 0 for window in windows)
     facts = [
         f"Between {start_s:.1f} s and {end_s:.1f} s, the {component.content} expert leans synthetic on {leaning} "
-        f"of {len(windows)} one-second windows{f' of the separated {deciding.stem}' if on_stem else ''}."
+        f"of {len(windows)} windows{f' of the separated {deciding.stem}' if on_stem else ''}."
     ]
     nearest = {exemplar.label: exemplar.similarity for exemplar in reversed(exemplars)}
     if len(nearest) == 2:

@@ -11,48 +11,46 @@ from earwitness_core.vocabulary import BACKGROUNDS, VOICES, Content
 from workers.investigate.components import Component
 from workers.models.scene import Scene
 from workers.models.spectrogram import FRAME_S
+from workers.models.tool_calibration import Segmentation
 
-# Costs in log odds summed over frames: of a layer starting or stopping, and of its kind changing.
-_VOICE_EDGE, _VOICE_CHANGE = 1.0, 160.0
-_BACKGROUND_EDGE, _BACKGROUND_CHANGE = 200.0, 400.0
 _LONGEST_PAUSE_S, _SHORTEST_S = 2.0, 0.5
-_VOICE_RANGE_DB, _NOISE_FLOOR_DB = 22, -21
 _SURE = 0.01
 
 
-def find_components(scene: Scene, kinds: Samples, duration_s: float) -> list[Component]:
+def find_components(scene: Scene, kinds: Samples, duration_s: float, fitted: Segmentation) -> list[Component]:
     """Voices in order of time, then backgrounds.
 
     The scene says when each layer is there; `kinds`, of the same shape, is a second opinion on which content it is.
     """
     found, heard = [], scene.content_frames
-    for contents, columns, edge, change in (
-        (VOICES, slice(0, 2), _VOICE_EDGE, _VOICE_CHANGE),
-        (BACKGROUNDS, slice(2, 4), _BACKGROUND_EDGE, _BACKGROUND_CHANGE),
+    for contents, columns, costs in (
+        (VOICES, slice(0, 2), fitted.voice),
+        (BACKGROUNDS, slice(2, 4), fitted.background),
     ):
         active = heard[:, columns].sum(axis=1).clip(_SURE, 1 - _SURE)
         first_kind = (_log_ratio(heard[:, columns]) + _log_ratio(kinds[:, columns])) / 2
-        is_active = _two_states(np.log(active / (1 - active)), edge)
+        is_active = _two_states(np.log(active / (1 - active)), costs.edge)
         frames = np.flatnonzero(is_active)
         # The kind is decided over the active frames alone, so that it carries across a pause.
         states = np.full(len(heard), -1)
-        states[frames] = ~_two_states(first_kind[frames], change, _pauses(frames))
+        states[frames] = ~_two_states(first_kind[frames], costs.change, _pauses(frames))
         found += _joined(_runs(states, contents, duration_s))
-    voices = [_trimmed(one, scene.voice_level) for one in found if one.is_voice]
-    return voices + [one for one in found if not one.is_voice and not (voices and _is_noise_floor(one, scene))]
+    voices = [_trimmed(one, scene.voice_level, fitted.voice_range_db) for one in found if one.is_voice]
+    backgrounds = [one for one in found if not one.is_voice]
+    return voices + [one for one in backgrounds if not (voices and _is_noise_floor(one, scene, fitted.noise_floor_db))]
 
 
-def _is_noise_floor(background: Component, scene: Scene) -> bool:
+def _is_noise_floor(background: Component, scene: Scene, floor_db: float) -> bool:
     """Room noise and line hiss belong to the voice's recording, and separating them would only cost accuracy."""
     span = slice(round(background.start_s / FRAME_S), round(background.end_s / FRAME_S))
-    return bool(scene.background_level[span].sum() < scene.level[span].sum() * 10 ** (_NOISE_FLOOR_DB / 10))
+    return bool(scene.background_level[span].sum() < scene.level[span].sum() * 10 ** (floor_db / 10))
 
 
-def _trimmed(voice: Component, level: Samples) -> Component:
+def _trimmed(voice: Component, level: Samples, range_db: float) -> Component:
     """The network's edges are blurred, and the separated voice's loudness is not."""
     first = round(voice.start_s / FRAME_S)
     own = level[first : round(voice.end_s / FRAME_S)]
-    loud = first + np.flatnonzero(own >= own.max() * 10 ** (-_VOICE_RANGE_DB / 10))
+    loud = first + np.flatnonzero(own >= own.max() * 10 ** (-range_db / 10))
     start_s, end_s = (round(float(frame) * FRAME_S, 2) for frame in (loud[0], loud[-1] + 1))
     return Component(voice.content, start_s, min(end_s, voice.end_s)) if end_s - start_s >= _SHORTEST_S else voice
 

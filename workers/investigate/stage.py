@@ -18,8 +18,6 @@ from workers.investigate.tools import Detection, Toolbox, Toolkit
 from workers.models.calibration import probability
 from workers.models.outside_expert import OutsideExpert
 
-_NOTHING_TO_CONFIRM = -100.0
-
 
 class Examined(NamedTuple):
     answer: Investigation
@@ -31,7 +29,6 @@ class Examined(NamedTuple):
 class Investigator:
     def __init__(self, kit: Toolkit, orchestrator: Orchestrator, outside: OutsideExpert | None = None) -> None:
         self._kit, self._orchestrator, self._outside = kit, orchestrator, outside
-        self._calibration = kit.scorer.experts.calibration
 
     def investigate(self, escalation: Escalation, clips: Sequence[Clip], hurry: str = "") -> Examined:
         """`clips` are those of the escalation that could still be fetched, in order.
@@ -58,7 +55,7 @@ class Investigator:
             answer.failure = str(error)
         answer.trace = [_on_leg(step, excerpt, escalation) for step in tools.trace]
         used = [name for step in tools.trace for name in step.model.split("+")]
-        answer.models = list(dict.fromkeys([self._kit.scene_model.name, *answer.models, *used]))
+        answer.models = list(dict.fromkeys([self._kit.scene_model.name, *answer.models, self._kit.manifest.id, *used]))
         heard: dict[Stem, Samples] = {"mixture": excerpt.audio}
         if tools.stems:
             heard |= {"voice": tools.stems.voice, "background": tools.stems.background}
@@ -72,7 +69,7 @@ class Investigator:
         if escalation.reason != "out_of_distribution" or has_other_judge:
             return False
         log_odds = _score_flagged(escalation, excerpt, tools).log_odds
-        if log_odds < escalation.keep_audio_from:
+        if not escalation.may_alert(log_odds):
             answer.log_odds = log_odds
             return True
         tools.detections.clear()
@@ -87,14 +84,13 @@ class Investigator:
         follow(tools, [part for part in scene if not _is_examined(part, tools.detections)], scene)
         parts = list(tools.detections)
         if escalation.reason == "survey":
-            parts += [found for found in search_turns(tools) if found.standing > 0]
+            parts += [found for found in search_turns(tools) if found.net_log_odds > 0]
             candidates = [found for found in parts if found.component.content == escalation.content]
-            deciding = max(candidates, key=lambda found: found.standing, default=None)
+            deciding = max(candidates, key=lambda found: found.net_log_odds, default=None)
         else:
             deciding = _score_flagged(escalation, excerpt, tools)
         answer.findings = [self._finding(found, excerpt, escalation) for found in parts]
         answer.trajectory, answer.opinion, answer.notes = direction.trajectory, direction.opinion, direction.notes
-        answer.log_odds = _NOTHING_TO_CONFIRM
         if deciding:
             self._decide(deciding, escalation, excerpt, tools, answer)
         answer.facts += explanation.about_others(answer.findings, escalation.content)
@@ -118,7 +114,7 @@ class Investigator:
         self, deciding: Detection, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation
     ) -> None:
         span, on_stem = deciding.component, deciding.stem != "mixture"
-        answer.log_odds, answer.stem = deciding.standing, deciding.stem
+        log_odds, answer.stem = deciding.net_log_odds, deciding.stem
         if deciding.log_odds > 0 and not deciding.searched:
             # A flagged stretch has the tracker's coarse edges, so its run may reach into the context.
             searched = span if escalation.reason == "survey" else Component(span.content, 0, tools.duration_s)
@@ -133,32 +129,32 @@ class Investigator:
         ]
         answer.facts = explanation.about(deciding, tools, excerpt, answer.exemplars)
         if self._outside and span.content in self._outside.contents:
-            self._second_opinion(self._outside, deciding, tools, answer)
-        if answer.opinion:
-            answer.log_odds += answer.opinion.log_odds
+            log_odds = self._second_opinion(self._outside, deciding, tools, answer)
+        answer.log_odds = log_odds + (answer.opinion.log_odds if answer.opinion else 0.0)
 
     @staticmethod
-    def _second_opinion(expert: OutsideExpert, deciding: Detection, tools: Toolbox, answer: Investigation) -> None:
+    def _second_opinion(expert: OutsideExpert, deciding: Detection, tools: Toolbox, answer: Investigation) -> float:
         """An operator configures an outside expert because it is the stronger one, so its score decides."""
         content, start_s, end_s = deciding.component
         audio = getattr(tools.stems, deciding.stem, tools.audio)
         with tools.traced(f"{content}_deepfake_detector", start_s, end_s, expert.name, deciding.stem) as step:
             log_odds = expert.log_odds(audio[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)])
-            step.score, answer.log_odds = probability(log_odds), log_odds - deciding.allowance
+            step.score = probability(log_odds)
         answer.facts.append(
             f"{expert.name} decides, with {step.score:.2f}; the bundled expert gives {deciding.score:.2f}."
         )
+        return log_odds - deciding.allowance
 
     def _finding(self, found: Detection, excerpt: Excerpt, escalation: Escalation) -> Finding:
         """Only the tracker calls anything fake, since it keeps the false-alarm budget."""
-        content, log_odds = found.component.content, found.standing
+        content, log_odds = found.component.content, found.net_log_odds
         start, end = excerpt.leg_span(found.component.start_s, found.component.end_s)
         return Finding(
             start_s=seconds(start),
             end_s=seconds(end),
             channel=escalation.leg.channel,
             content=content,
-            verdict="real" if log_odds < self._calibration.experts[content].real_below else "uncertain",
+            verdict="real" if log_odds < self._kit.manifest.experts[content].real_below else "uncertain",
             score=probability(log_odds),
             stem=found.stem,
         )

@@ -23,13 +23,12 @@ from workers.models.calibration import probability
 from workers.models.onnx_session import open_session, run_session
 from workers.models.scene import Scene, SceneModel, Separator, Stems
 from workers.models.spectrogram import HOP
-from workers.models.tool_calibration import load_tool_calibration
+from workers.models.tool_calibration import load_tools
 from workers.screen.scorer import Scorer
 
 FRAMES_FILE = "frames.onnx"
 _FRAME_S = FRAME_SAMPLES / SAMPLE_RATE
 _PAUSE_LEVEL = 0.01
-_SCREENING_SHARE = 0.35
 
 
 class Detection(NamedTuple):
@@ -38,10 +37,10 @@ class Detection(NamedTuple):
     log_odds: float
     searched: bool = False
     allowance: float = 0.0
-    """Charged to a span that a search chose, since chance had more tries at it."""
+    """Subtracted for a span that a search chose, since the best of many spans scores high even in real audio."""
 
     @property
-    def standing(self) -> float:
+    def net_log_odds(self) -> float:
         return self.log_odds - self.allowance
 
     @property
@@ -61,19 +60,23 @@ class Toolkit:
     """The models behind the tools. Threads may share it."""
 
     def __init__(
-        self, scorer: Scorer, folder: Path, settings: InvestigateSettings, separator: Separator | None = None
+        self, scorer: Scorer, model_dir: Path, settings: InvestigateSettings, separator: Separator | None = None
     ) -> None:
-        self.scorer, self.calibration = scorer, load_tool_calibration(folder)
+        self.scorer, self.manifest = scorer, scorer.experts.manifest
+        folder, self.calibration = load_tools(model_dir, self.manifest)
         self.scene_model = SceneModel(folder, self.calibration.scene_model, settings)
         self.separator: Separator = separator or self.scene_model
-        self._frames = open_session(folder / FRAMES_FILE, settings.threads)
+        self._frames = open_session(folder / FRAMES_FILE, settings.threads) if self.calibration.frame_model else None
         self.window_scorer = WindowScorer(scorer, self._frame_logits)
 
     def open(self, audio: Samples, leg: str = "") -> "Toolbox":
         return Toolbox(self, audio, leg)
 
-    def _frame_logits(self, clips: Samples) -> Samples:
-        return run_session(self._frames, self.calibration.frame_model, clips)[0]
+    def _frame_logits(self, windows: Samples) -> Samples:
+        """For each content, and for "anything fake". Without a frame network, they are 0, which takes no side."""
+        if self._frames is None:
+            return np.zeros((len(windows), windows.shape[1] // FRAME_SAMPLES, len(CONTENTS) + 1), np.float32)
+        return run_session(self._frames, f"{self.calibration.frame_model}", windows)[0]
 
 
 class Toolbox:
@@ -105,7 +108,7 @@ class Toolbox:
 
     @property
     def strongest(self) -> float:
-        return max((found.standing for found in self.detections), default=-math.inf)
+        return max((found.net_log_odds for found in self.detections), default=-math.inf)
 
     @property
     def is_fake(self) -> bool:
@@ -113,7 +116,9 @@ class Toolbox:
 
     def culprits(self) -> list[Detection]:
         """Those that pass the bar, the strongest first."""
-        return sorted((one for one in self.detections if one.standing > self._bar), key=lambda one: -one.standing)
+        return sorted(
+            (one for one in self.detections if one.net_log_odds > self._bar), key=lambda one: -one.net_log_odds
+        )
 
     def components(self) -> list[Component]:
         heard, windows = self.content_frames, self._signals["mixture"].within(0, self.duration_s)
@@ -121,7 +126,7 @@ class Toolbox:
             return []
         kinds = over_time(windows, [window.scored.presence for window in windows], len(heard) // 2 + 1)
         kinds = np.nan_to_num(kinds).repeat(FRAME_SAMPLES // HOP, axis=0)[: len(heard)]
-        return find_components(self.scene, kinds, self.duration_s)
+        return find_components(self.scene, kinds, self.duration_s, self._kit.calibration.segmentation)
 
     def separate(self) -> Stems:
         if self.stems is None:
@@ -142,7 +147,7 @@ class Toolbox:
             features, duration_s = self.features(component, on_stem)
             llr = (calibration.separated if on_stem else calibration.unmixed)[component.content](features)
             llr += self._bundled_vote(component)
-            log_odds = self._kit.scorer.experts.calibration.log_odds(llr, duration_s)
+            log_odds = self._kit.manifest.log_odds(llr, duration_s)
             step.score = probability(log_odds)
         allowance = calibration.search * math.log(1 + searched_s / component.duration_s) if searched_s else 0.0
         self.detections.append(Detection(component, stem, log_odds, searched_s > 0, allowance))
@@ -157,11 +162,13 @@ class Toolbox:
         if on_stem:
             groups.append(self._in_mixture(component) or windows)
         means = [
-            np.mean([(window.scored.llr[column], window.frames[:, column].mean()) for window in group], axis=0)
+            np.mean([(window.scored.llrs[column], window.frames[:, column].mean()) for window in group], axis=0)
             for group in groups
         ]
         starts = np.array([window.start_sample for window in windows]) / SAMPLE_RATE
-        return np.concatenate(means), min(component.duration_s, 1 + float(np.minimum(np.diff(starts), 1).sum()))
+        window_s = self._kit.manifest.window_s
+        covered_s = window_s + float(np.minimum(np.diff(starts), window_s).sum())
+        return np.concatenate(means), min(component.duration_s, covered_s)
 
     def windows(self, component: Component, on_stem: bool = False) -> list[Window]:
         if on_stem:
@@ -173,16 +180,13 @@ class Toolbox:
     def locate(self, component: Component, on_stem: bool) -> Component | None:
         """The most synthetic run inside the component, if any leans that way."""
         windows, column = self.windows(component, on_stem), CONTENTS.index(component.content)
-        count = len(self.audio) // FRAME_SAMPLES
-        values = [
-            (1 - _SCREENING_SHARE) * window.frames[:, [column]] + _SCREENING_SHARE * window.scored.llr[column]
-            for window in windows
-        ]
-        llr, times = over_time(windows, values, count)[:, 0], (np.arange(count) + 0.5) * _FRAME_S
+        count, share = len(self.audio) // FRAME_SAMPLES, self._kit.calibration.detector_share
+        values = [(1 - share) * window.frames[:, [column]] + share * window.scored.llrs[column] for window in windows]
+        llrs, times = over_time(windows, values, count)[:, 0], (np.arange(count) + 0.5) * _FRAME_S
         level = self.scene.level[: 2 * count].reshape(count, 2).mean(axis=1)
-        counted = np.isfinite(llr) & (times > component.start_s) & (times < component.end_s)
+        counted = np.isfinite(llrs) & (times > component.start_s) & (times < component.end_s)
         weights = counted * np.minimum(1, level / _PAUSE_LEVEL).astype(np.float64)
-        run = strongest_run(np.nan_to_num(llr), weights)
+        run = strongest_run(np.nan_to_num(llrs), weights, self._kit.manifest.spans)
         return run and Component(component.content, round(run[0] * _FRAME_S, 2), round(run[1] * _FRAME_S, 2))
 
     def out_of_distribution(self, component: Component) -> bool:
@@ -195,7 +199,7 @@ class Toolbox:
 
     def embed(self, component: Component) -> Samples | None:
         windows = self._in_mixture(component)
-        return np.mean([window.scored.embedding for window in windows], axis=0) if windows else None
+        return np.mean([window.scored.synthesis_embedding for window in windows], axis=0) if windows else None
 
     def neighbours(self, component: Component, playable: bool = False) -> list[Neighbour]:
         embedding = self.embed(component)
@@ -206,7 +210,7 @@ class Toolbox:
 
     def _bundled_vote(self, component: Component) -> float:
         windows = self._in_mixture(component)
-        unfamiliar = [window.scored.embedding for window in windows if window.scored.out_of_distribution]
+        unfamiliar = [window.scored.synthesis_embedding for window in windows if window.scored.out_of_distribution]
         if not unfamiliar:
             return 0.0
         return float(self._kit.scorer.bank.bundled_vote(np.stack(unfamiliar), component.content).sum() / len(windows))
@@ -217,7 +221,7 @@ class Toolbox:
 
     @property
     def _model(self) -> str:
-        return f"{self._kit.scorer.experts.network.name}+{self._kit.calibration.frame_model}"
+        return "+".join(filter(None, [self._kit.manifest.id, self._kit.calibration.frame_model]))
 
     def _windows_of(self, audio: Samples) -> Windows:
         return Windows(audio, self._kit.window_scorer, self._leg)

@@ -75,7 +75,7 @@ class _InvestigateWorker:
             answer = _failure(escalation, SKIPPED_FAILURE)
         else:
             examined = await self._examine(escalation, message)
-            if (answer := examined.answer).log_odds >= escalation.keep_audio_from:
+            if escalation.may_alert((answer := examined.answer).log_odds):
                 await _keep_audio(store, examined)
         subject = subjects.investigations(escalation.leg.stream_id)
         await publish_once(self._js, subject, answer.encode(), escalation.escalation_id)

@@ -1,81 +1,74 @@
-"""The screening network: one encoder, a content head and four experts."""
+"""The one way from audio to scores: the gate, a detector, and the calibration in its manifest."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
-from earwitness_core.settings import ScreenSettings
-from earwitness_core.vocabulary import BANDS, CONTENTS, VOICES, Device
-from workers.models.calibration import BUNDLED_MODEL_DIR, Calibration, load_calibration, network_name
-from workers.models.onnx_session import open_session
-
-NETWORK_FILE = "screen.onnx"
-OUTPUTS = ("logits", "presence", "embedding")
-_PRESENT = 0.5
+from earwitness_core.vocabulary import BANDS, CONTENTS, VOICES
+from workers.models import gate
+from workers.models.detector import Detector
+from workers.models.manifest import Manifest
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """One row for each clip; the columns of `logits` and `presence` follow CONTENTS."""
+class WindowScores(NamedTuple):
+    """One row for each window that holds signal. The columns of the contents follow CONTENTS."""
 
-    logits: Samples
+    places: NDArray[np.intp]
+    """Which of the given windows each row is."""
+    llrs: NDArray[np.float64]
     presence: Samples
-    embeddings: Samples
-
-    @property
-    def present(self) -> NDArray[np.bool_]:
-        return self.presence >= _PRESENT
-
-    @property
-    def foreground(self) -> NDArray[np.intp]:
-        """A voice if there is one, since it masks what lies under it; otherwise the likelier background."""
-        voices = self.presence[:, : len(VOICES)]
-        has_voice = voices.sum(axis=1) >= _PRESENT
-        return np.asarray(np.where(has_voice, voices.argmax(axis=1), self.presence.argmax(axis=1)))
-
-
-class Network:
-    def __init__(self, model_dir: Path, threads: int, device: Device = "cpu", batch_size: int = 16) -> None:
-        path = model_dir / NETWORK_FILE
-        self.forward = _on_gpu(path, threads, batch_size) if device == "cuda" else _on_cpu(path, threads)
-        self.name = network_name(path)
-
-    def run(self, clips: Samples) -> Outputs:
-        return Outputs(*self.forward(clips))
-
-
-def _on_cpu(path: Path, threads: int) -> Callable[[Samples], list[Samples]]:
-    session = open_session(path, threads)
-    return lambda clips: session.run(OUTPUTS, {"clips": clips})
-
-
-def _on_gpu(path: Path, threads: int, batch_size: int) -> Callable[[Samples], list[Samples]]:
-    from workers.models.gpu.cuda import prepare_cuda
-
-    prepare_cuda()  # before the import, so that an installation without the GPU's packages is told the whole cause
-    from workers.models.gpu.batches import FixedBatches
-
-    return FixedBatches(path, OUTPUTS, batch_size, threads, "cuda")
+    present: NDArray[np.bool_]
+    foreground: NDArray[np.intp]
+    """The column whose expert judges the window."""
+    narrow: NDArray[np.bool_]
+    synthesis_embeddings: Samples
 
 
 class Experts:
-    """The network with its calibration."""
+    def __init__(self, detector: Detector, manifest: Manifest) -> None:
+        self.detector, self.manifest, self.framing = detector, manifest, manifest.framing
+        if detector.name != manifest.id:
+            raise ModelError(f"the calibration belongs to another network, {manifest.id}, and not to {detector.name}")
+        if detector.window_samples != self.framing.window_samples:
+            raise ModelError(
+                f"{detector.name} takes windows of {detector.window_samples} samples, "
+                f"but the window_s in its manifest makes {self.framing.window_samples}"
+            )
+        lines = [[manifest.experts[content].lines[band] for content in CONTENTS] for band in BANDS]
+        self._slopes = np.array([[line.slope for line in row] for row in lines])
+        self._biases = np.array([[line.bias for line in row] for row in lines])
 
-    def __init__(self, settings: ScreenSettings) -> None:
-        self.model_dir = settings.model_dir or BUNDLED_MODEL_DIR
-        self.calibration = load_calibration(self.model_dir)
-        self.network = Network(self.model_dir, settings.threads, settings.device, settings.batch_size)
-        if self.network.name != self.calibration.model:
-            raise ModelError(f"{self.model_dir}: the calibration belongs to another network, {self.calibration.model}")
+    def score(self, windows: Samples, gated_samples: int | None = None) -> WindowScores | None:
+        """None if all are silence or tones. The gate hears only the last `gated_samples` of each, if that is given."""
+        has_signal, narrow = gate.inspect(windows[:, -gated_samples:] if gated_samples else windows)
+        if not has_signal.any():
+            return None
+        outputs, narrow = self.detector.run(windows[has_signal]), narrow[has_signal]
+        # NaN would pass every later comparison as "not suspicious".
+        if not all(np.isfinite(values).all() for values in outputs):
+            raise ModelError(f"{self.detector.name} gave numbers that are not finite")
+        band = narrow.astype(int)
+        return WindowScores(
+            places=np.flatnonzero(has_signal),
+            llrs=outputs.logits * self._slopes[band] + self._biases[band],
+            presence=outputs.presence,
+            present=outputs.presence >= self.manifest.present_from,
+            foreground=self._foreground(outputs.presence),
+            narrow=narrow,
+            synthesis_embeddings=outputs.synthesis_embeddings,
+        )
 
+    def score_recording(self, audio: Samples) -> WindowScores | None:
+        """A window for each whole hop, as screening would cut them."""
+        hop = self.framing.hop_samples
+        ends = range(hop, len(audio) + 1, hop) or [len(audio)]
+        return self.score(np.stack([self.framing.window_to(audio, end) for end in ends]), hop)
 
-def calibrated_llrs(calibration: Calibration, logits: Samples, narrow: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Each expert's evidence for each clip, in the shape of `logits`."""
-    lines = [[calibration.experts[content].lines[band] for content in CONTENTS] for band in BANDS]
-    slopes, biases = (np.array([[getattr(line, part) for line in row] for row in lines]) for part in ("slope", "bias"))
-    return np.asarray(logits * slopes[narrow.astype(int)] + biases[narrow.astype(int)])
+    def _foreground(self, presence: Samples) -> NDArray[np.intp]:
+        """A voice if there is one, since it masks what lies under it; otherwise the likelier background."""
+        voices = presence[:, : len(VOICES)]
+        has_voice = voices.sum(axis=1) >= self.manifest.present_from
+        return np.asarray(np.where(has_voice, voices.argmax(axis=1), presence.argmax(axis=1)))

@@ -15,13 +15,13 @@ _ABOVE_TELEPHONE_BIN = 115  # 4.6 kHz, clear of a resampler's skirt
 _NARROW_SHARE = 10 ** (-55 / 10)
 
 
-def inspect(clips: Samples) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """For each clip: whether it holds more than silence and tones, and whether it is narrowband."""
-    frames = clips.reshape(len(clips), -1, _FRAME)
+def inspect(windows: Samples) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """For each window: whether it holds more than silence and tones, and whether it is narrowband."""
+    frames = windows[:, windows.shape[1] % _FRAME :].reshape(len(windows), -1, _FRAME)
     frames = frames - frames.mean(axis=2, keepdims=True)
     audible = np.square(frames).mean(axis=2) > _SILENCE_POWER
     if not audible.any():
-        return np.zeros(len(clips), bool), np.zeros(len(clips), bool)
+        return np.zeros(len(windows), bool), np.zeros(len(windows), bool)
     power = np.square(np.abs(np.fft.rfft(frames * _TAPER)))
     narrow = power[..., _ABOVE_TELEPHONE_BIN:].sum(axis=(1, 2)) < _NARROW_SHARE * power.sum(axis=(1, 2))
     return (audible & ~_tonal(power)).sum(axis=1) >= _LEAST_SIGNAL_FRAMES, narrow

@@ -1,6 +1,6 @@
 """The one place where ONNX Runtime sessions are made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnxruntime
@@ -58,9 +58,11 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def run_session(session: onnxruntime.InferenceSession, name: str, values: Samples) -> list[Samples]:
+def run_session(
+    session: onnxruntime.InferenceSession, name: str, values: Samples, outputs: Sequence[str] | None = None
+) -> list[Samples]:
     """For a graph with one input."""
     try:
-        return list(session.run(None, {session.get_inputs()[0].name: values}))
+        return list(session.run(outputs, {session.get_inputs()[0].name: values}))
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise ModelError(f"{name} failed: {first_line(error)}") from error

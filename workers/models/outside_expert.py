@@ -7,17 +7,20 @@ import numpy as np
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import OutsideExpertSettings
-from earwitness_core.vocabulary import Device
+from earwitness_core.vocabulary import CONTENTS, Device
+from workers.models.detector import Outputs
 from workers.models.onnx_session import first_line, open_session
 
 _MAX_WINDOWS = 4
 
 
 class OutsideExpert:
+    """A Detector whose manifest is its settings. It cannot tell contents apart, and has no embedding."""
+
     def __init__(self, settings: OutsideExpertSettings, threads: int, device: Device = "cpu") -> None:
         self._settings = settings
         self._session = open_session(_locate(settings), threads, device=device)
-        self.contents = settings.contents
+        self.contents, self.window_samples = settings.contents, settings.input_samples
         self.name = Path(settings.model).name if Path(settings.model).exists() else settings.model
 
     def check_polarity(self, real: Samples, fake: Samples) -> None:
@@ -29,13 +32,19 @@ class OutsideExpert:
                 f"({on_fake:.1f}); check investigate.expert.positive and the pre-processing"
             )
 
+    def run(self, windows: Samples) -> Outputs:
+        logits = np.array([[self._judge(window)] * len(CONTENTS) for window in windows], np.float32)
+        presence = np.zeros_like(logits)
+        presence[:, CONTENTS.index(self.contents[0])] = 1
+        return Outputs(logits, presence, logits[:, :0])
+
     def log_odds(self, audio: Samples) -> float:
         """The mean over windows spread evenly across the audio. Audio shorter than one window is repeated."""
-        length = self._settings.input_samples
+        length = self.window_samples
         audio = np.resize(audio, max(len(audio), length))
         starts = np.linspace(0, len(audio) - length, min(_MAX_WINDOWS, round(len(audio) / length)), dtype=int)
-        raw = float(np.mean([self._judge(audio[start : start + length]) for start in starts]))
-        return self._settings.slope * raw + self._settings.bias
+        logits = self.run(np.stack([audio[start : start + length] for start in starts])).logits
+        return self._settings.slope * float(logits.mean()) + self._settings.bias
 
     def _judge(self, window: Samples) -> float:
         settings = self._settings

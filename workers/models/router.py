@@ -10,15 +10,22 @@ from numpy.typing import NDArray
 
 from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
+from workers.models.manifest import SynthesisEmbedding
 
 REFERENCE_FILE = "reference.npz"
 NEIGHBOURS = 5
 PERCENTILE = 95
-_WHITENING_POWER, _WHITENING_FLOOR = 0.4, 1e-4
+_WHITENING_FLOOR = 1e-4
 
 
 class Router:
-    def __init__(self, model_dir: Path) -> None:
+    """For a detector without a synthesis embedding, it finds nothing out of distribution."""
+
+    def __init__(self, model_dir: Path, embedding: SynthesisEmbedding | None) -> None:
+        self._index: faiss.Index | None = None
+        if embedding is None:
+            return
+        self._whitening_power = embedding.whitening_power
         try:
             with np.load(model_dir / REFERENCE_FILE) as stored:
                 self._reference, self._threshold = stored["embeddings"].astype(np.float32), float(stored["threshold"])
@@ -27,6 +34,8 @@ class Router:
         self._index = _index_of(self._reference)
 
     def out_of_distribution(self, embeddings: Samples) -> NDArray[np.bool_]:
+        if self._index is None:
+            return np.zeros(len(embeddings), bool)
         return _distances(self._index, embeddings) > self._threshold
 
     def whiten(self, embeddings: Samples) -> Samples:
@@ -38,7 +47,7 @@ class Router:
     @cached_property
     def _whitening(self) -> tuple[Samples, Samples]:
         variances, axes = np.linalg.eigh(np.cov(self._reference.T))
-        scales = (variances.clip(0) + _WHITENING_FLOOR) ** -_WHITENING_POWER
+        scales = (variances.clip(0) + _WHITENING_FLOOR) ** -self._whitening_power
         return self._reference.mean(axis=0), (axes * scales).astype(np.float32)
 
 

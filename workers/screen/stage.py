@@ -1,8 +1,12 @@
 """The screen stage: scores any batch of clips, from any streams, and keeps no state."""
 
 from collections.abc import Sequence
+from itertools import chain, islice
+from statistics import fmean, mode
 
-from earwitness_core.audio import CLIP_SAMPLES, from_pcm16
+import numpy as np
+
+from earwitness_core.audio import Samples, from_pcm16
 from earwitness_core.messages import Clip, Reading, Score
 from earwitness_core.vocabulary import CONTENTS
 from workers.screen.scorer import Scored, Scorer
@@ -10,15 +14,17 @@ from workers.screen.scorer import Scored, Scorer
 
 class Screener:
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+        self._scorer, self._framing, self.manifest = scorer, scorer.experts.framing, scorer.experts.manifest
 
     def screen(self, clips: Sequence[Clip], refs: Sequence[int]) -> list[Score]:
         """`refs` says where each clip is stored."""
-        audio = from_pcm16(b"".join(clip.pcm for clip in clips if clip.kind == "audio")).reshape(-1, CLIP_SAMPLES)
-        results = iter(self._scorer.score(audio))
+        windows = [self._windows(clip) if clip.kind == "audio" else [] for clip in clips]
+        batch = list(chain.from_iterable(windows))
+        # Context must not make a silent clip count as signal, so the gate hears only a window's last hop.
+        results = iter(self._scorer.score(np.stack(batch), self._framing.hop_samples) if batch else ())
         scores = []
-        for clip, ref in zip(clips, refs, strict=True):
-            scored = next(results) if clip.kind == "audio" else None
+        for clip, ref, own in zip(clips, refs, windows, strict=True):
+            scored = [one for one in islice(results, len(own)) if one]
             scores.append(
                 Score(
                     leg=clip.leg,
@@ -26,18 +32,28 @@ class Screener:
                     end_sample=clip.end_sample,
                     kind=clip.kind if clip.kind != "audio" else "judged" if scored else "no_signal",
                     note=clip.note,
-                    reading=_reading(scored) if scored else None,
+                    reading=self._reading(scored) if scored else None,
                     clip_ref=ref,
                 )
             )
         return scores
 
+    def _windows(self, clip: Clip) -> list[Samples]:
+        """One for each hop of the clip, so that all of it is heard however its source cut it."""
+        audio = from_pcm16(clip.pcm)
+        ends = range(len(audio), len(audio) - clip.samples, -self._framing.hop_samples)
+        return [self._framing.window_to(audio, end) for end in ends]
 
-def _reading(scored: Scored) -> Reading:
-    heard = zip(CONTENTS, scored.present, strict=True)
-    return Reading(
-        content=scored.foreground,
-        present=[content for content, present in heard if present or content == scored.foreground],
-        llr=round(float(scored.llr[CONTENTS.index(scored.foreground)]), 4),
-        out_of_distribution=scored.out_of_distribution,
-    )
+    def _reading(self, windows: list[Scored]) -> Reading:
+        foreground = mode(window.foreground for window in windows)
+        return Reading(
+            model=self.manifest.id,
+            content=foreground,
+            present=[
+                content
+                for column, content in enumerate(CONTENTS)
+                if content == foreground or any(window.present[column] for window in windows)
+            ],
+            llr=round(fmean(window.llrs[CONTENTS.index(foreground)] for window in windows), 4),
+            out_of_distribution=2 * sum(window.out_of_distribution for window in windows) > len(windows),
+        )

@@ -6,14 +6,11 @@ import structlog
 
 from earwitness_core.audio import SAMPLE_RATE, seconds
 from earwitness_core.messages import Clip
-from workers.track.runs import SHORTEST_STRETCH_S
 
 log = structlog.get_logger()
 
 SKIPPED_NOTE = "the workers were overloaded, and skipped it"
 
-_BLOCK_SAMPLES = int(SHORTEST_STRETCH_S * SAMPLE_RATE)
-"""Audio is kept or skipped in blocks that are long enough to raise an alert."""
 _GOLDEN_RATIO = 0.6180339887
 _LEAST_SHARE = 0.02
 _STEP_S = 1.0
@@ -24,8 +21,9 @@ _AHEAD_S = 30
 class Thinner:
     """Steers by the queue's delay alone, so workers need not know of each other, nor of the cause."""
 
-    def __init__(self, max_lag_s: float) -> None:
-        self._max_lag_s = max_lag_s
+    def __init__(self, max_lag_s: float, block_s: float) -> None:
+        """Audio is kept or skipped in blocks of `block_s`, which should be long enough to raise an alert."""
+        self._max_lag_s, self._block_samples = max_lag_s, round(block_s * SAMPLE_RATE)
         self.share = 1.0
         self._last: tuple[float, float] | None = None
         self._losing_steps = 0
@@ -52,7 +50,7 @@ class Thinner:
 
     def keeps(self, clip: Clip) -> bool:
         """Any run of a stream's blocks is spread evenly over 0 to 1, from a start of the stream's own."""
-        block = clip.start_sample // _BLOCK_SAMPLES
+        block = clip.start_sample // self._block_samples
         turn = (zlib.crc32(clip.leg.stream_id.encode()) / 2**32 + block * _GOLDEN_RATIO) % 1
         return clip.kind != "audio" or turn < self.share
 

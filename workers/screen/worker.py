@@ -4,6 +4,7 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import structlog
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
@@ -17,10 +18,13 @@ from earwitness_core.settings import ScreenSettings
 from workers.screen.stage import Screener
 from workers.screen.thinning import SKIPPED_NOTE, Thinner, runs_ahead
 
+log = structlog.get_logger()
+
 GIVEN_UP_NOTE = "no worker that took it managed to store a score"
 
 _MAX_ATTEMPTS = 6
 _MAX_TAKEN = 256
+_WARNING_INTERVAL_S = 600.0
 
 
 class _ScreenWorker:
@@ -33,7 +37,9 @@ class _ScreenWorker:
         presence: Presence,
     ) -> None:
         self._js, self._screener, self._threads, self._presence = js, screener, threads, presence
-        self._batch_size, self._thinner = settings.batch_size, Thinner(settings.max_lag_s)
+        self._batch_size = settings.batch_size
+        self._thinner = Thinner(settings.max_lag_s, screener.manifest.tracking.shortest_stretch_s)
+        self._reach_samples, self._warned_at = screener.manifest.framing.reach_samples, -_WARNING_INTERVAL_S
         self._busy_since: list[float] = []
 
     async def run(self, lanes: int, stop: asyncio.Event) -> None:
@@ -68,6 +74,7 @@ class _ScreenWorker:
         if not valid:
             return
         clips = [self._admit(message, clip) for message, clip in valid]
+        self._warn_of_short_context(clips)
         refs = [message.metadata.sequence.stream for message, _ in valid]
         self._busy_since.append(began := time.monotonic())
         self._presence.busy_since = self._busy_since[0]
@@ -96,6 +103,15 @@ class _ScreenWorker:
         else:
             return clip
         return clip.model_copy(update={"kind": "gap", "note": note, "pcm": b""})
+
+    def _warn_of_short_context(self, clips: list[Clip]) -> None:
+        short = next((one for one in clips if one.kind == "audio" and one.reach_samples < self._reach_samples), None)
+        if short and time.monotonic() - self._warned_at >= _WARNING_INTERVAL_S:
+            self._warned_at = time.monotonic()
+            log.warning(
+                "a source sends less context than the detector hears; give it the same version and screen.model_dir",
+                stream_id=short.leg.stream_id,
+            )
 
     def _screen(self, clips: list[Clip], refs: list[int]) -> list[Score]:
         began, size = time.thread_time(), self._batch_size

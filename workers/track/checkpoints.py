@@ -1,5 +1,6 @@
 """Each leg's tracker state in NATS key-value buckets, so that any worker can take over."""
 
+import json
 from typing import Literal, Self
 
 import structlog
@@ -15,12 +16,13 @@ from earwitness_core.nats.bus import bucket_entries, leader_entries
 from earwitness_core.results import Alert, StreamEvent
 from workers.track.events import EventState
 from workers.track.leg_state import LegState
+from workers.track.migrations import migrate
 
 log = structlog.get_logger()
 
 
 class Checkpoint(BaseModel):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[3] = 3
     state: LegState
     events: EventState = Field(default_factory=EventState)
     outbox: list[Alert | Escalation | StreamEvent] = []
@@ -52,13 +54,13 @@ class Checkpoints:
                 await self._purge(subjects.LIVE_LEGS, entry.key, entry.revision)
         return legs
 
-    async def resume(self, leg: Leg) -> Checkpoint:
+    async def resume(self, leg: Leg, model: str) -> Checkpoint:
         """For a leg that is not live. A retired one is remembered for a while, so that late repeats are ignored."""
         try:
             retired = _parse(await self._past.get(_key(leg)), True)
         except KeyNotFoundError:
             retired = None
-        return retired or Checkpoint(state=LegState(leg=leg))
+        return retired or Checkpoint(state=LegState(leg=leg, model=model))
 
     async def save(self, checkpoint: Checkpoint, revision: int | None) -> int:
         """Fails if another worker has written since `revision`, which fences off an owner that lost its lease."""
@@ -94,11 +96,8 @@ def _parse(entry: KeyValue.Entry, is_retired: bool = False) -> Checkpoint | None
     if not entry.value:
         return None
     try:
-        checkpoint = Checkpoint.model_validate_json(entry.value)
-    except ValidationError as error:
-        log.warning("skipped an unreadable checkpoint", key=entry.key, cause=describe_invalid(error))
+        return Checkpoint.model_validate(migrate(json.loads(entry.value), is_retired))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = describe_invalid(error) if isinstance(error, ValidationError) else repr(error)
+        log.warning("skipped an unreadable checkpoint", key=entry.key, cause=cause)
         return None
-    if checkpoint.format_version == 1:  # written before there were events
-        checkpoint.format_version = 2
-        checkpoint.events.has_ended = is_retired and checkpoint.state.ended
-    return checkpoint

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from earwitness_core.audio import SAMPLE_RATE, seconds
 from earwitness_core.messages import STALLED_NOTE, Score, digest
 from earwitness_core.results import StreamEvent
-from earwitness_core.vocabulary import Verdict
 from workers.track.leg_state import LegState
+from workers.track.verdict import Judgement
 
 LOST_NOTE = "its clips were lost, expired or came too late"
 ABANDONED_NOTE = "the source went away without ending the stream"
@@ -92,18 +92,17 @@ class EventWriter:
         """The exception: call this before the tracker forgets what it asked."""
         if escalation_id not in self._leg.pending:
             return []
-        asked, until = self._leg.pending[escalation_id]
-        return [self._event("not_investigated", asked.start_sample, until, reason[:_MAX_NOTE])]
+        asked = self._leg.pending[escalation_id]
+        return [self._event("not_investigated", asked.start_sample, asked.until_sample, reason[:_MAX_NOTE])]
 
-    def on_end(self, verdict: Verdict, score: float | None) -> list[StreamEvent]:
+    def on_end(self, judgement: Judgement) -> list[StreamEvent]:
         if self._state.has_ended:
             return []
         self._state.has_ended = True
         problem = self._state.cut_short if self._leg.ended else ABANDONED_NOTE
         note = problem or (MIRROR_NOTE if self._state.is_mirror else "")
         end = self._event("end", 0, self._leg.next_sample, note)
-        # What followed the last clip is unknown, and audio that was not analysed is never called real.
-        end.verdict, end.score = "uncertain" if problem and verdict != "fake" else verdict, score
+        end.verdict, end.score = judgement.verdict, judgement.score
         return [*self._announce_gap(), end]
 
     def _add_gap(self, start_sample: int, end_sample: int, note: str) -> list[StreamEvent]:

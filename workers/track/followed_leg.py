@@ -9,7 +9,8 @@ from earwitness_core.audio import seconds
 from earwitness_core.messages import Investigation, Score
 from earwitness_core.nats.inbox import ACK_WAIT_S
 from earwitness_core.settings import TrackSettings
-from workers.models.calibration import Calibration
+from workers.models.manifest import Manifest
+from workers.track.admission import admitted, admitted_answer
 from workers.track.checkpoints import Checkpoint
 from workers.track.events import LOST_NOTE, EventWriter
 from workers.track.stage import Tracker
@@ -23,10 +24,10 @@ _LOOKS_PER_DEADLINE = 4
 
 class FollowedLeg:
     def __init__(
-        self, checkpoint: Checkpoint, revision: int | None, calibration: Calibration, settings: TrackSettings
+        self, checkpoint: Checkpoint, revision: int | None, manifest: Manifest, settings: TrackSettings
     ) -> None:
-        self.checkpoint, self.revision, self._settings = checkpoint, revision, settings
-        self._tracker = Tracker(checkpoint.state, calibration, settings)
+        self.checkpoint, self.revision, self._manifest, self._settings = checkpoint, revision, manifest, settings
+        self._tracker = Tracker(checkpoint.state, manifest, settings)
         self._events = EventWriter(checkpoint.events, checkpoint.state, settings.dead_air_s)
         # Early scores wait here unacknowledged, so they are delivered again if this worker dies.
         self._early: dict[int, tuple[Score, Msg]] = {}
@@ -39,6 +40,7 @@ class FollowedLeg:
         self.in_hand: Msg | None = None
         """The message being applied, which is to blame if that fails."""
         self.has_changed = False
+        checkpoint.outbox += self._tracker.on_resume()
 
     @property
     def unacknowledged(self) -> list[Msg]:
@@ -77,7 +79,7 @@ class FollowedLeg:
 
     def receive(self, item: Score | Investigation, message: Msg) -> None:
         if isinstance(item, Investigation):
-            self.in_hand = message
+            self.in_hand, item = message, admitted_answer(item, self._manifest)
             if item.failure:
                 self.checkpoint.outbox += self._events.on_missed_investigation(item.escalation_id, item.failure)
             self.checkpoint.outbox += self._tracker.on_investigation(item)
@@ -119,7 +121,7 @@ class FollowedLeg:
             self._blocked_at = now if self._early else None
         self._give_up_on_late_answers(now)
         if self.is_finished:
-            self.checkpoint.outbox += self._events.on_end(*self._tracker.verdict())
+            self.checkpoint.outbox += self._events.on_end(self._tracker.final_verdict())
 
     def on_idle(self, is_waiting: bool, sent_until: int) -> None:
         """`is_waiting` says that NATS holds clips of it that have no score yet, so the source is not to blame."""
@@ -139,7 +141,7 @@ class FollowedLeg:
         self._is_abandoned = self._checked_at - self._advanced_at > _IDLE_DEADLINES_TO_END * idle_s
 
     def _apply(self, score: Score) -> None:
-        previous_end = self.checkpoint.state.next_sample
+        previous_end, score = self.checkpoint.state.next_sample, admitted(score, self._manifest)
         tracked = self._tracker.on_score(score)
         self.checkpoint.outbox += [*self._events.on_score(score, previous_end), *tracked]
         if self._events.stalled_s >= self._settings.idle_deadline_s:

@@ -6,11 +6,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 from earwitness_core.audio import seconds
-from earwitness_core.messages import Investigation, Leg
+from earwitness_core.messages import Investigation, Leg, reaches
 from earwitness_core.results import Alert, Finding, TraceStep
 from earwitness_core.vocabulary import Content, State, Verdict
 from workers.models.calibration import probability
 from workers.track.runs import Layer
+from workers.track.verdict import Outcome
 
 _VERDICTS: dict[State, Verdict] = {
     "suspected": "uncertain",
@@ -26,7 +27,9 @@ class Pending(BaseModel):
     incident_id: str | None
     content: Content
     start_sample: int
-    confirm_at: float
+    until_sample: int
+    """How far the audio that it examines reaches."""
+    confirm_at: float | None
     dismiss_below: float
     covers_start: bool
     is_survey: bool = False
@@ -54,7 +57,7 @@ class Incident(BaseModel):
     cleared: bool = False
     """Whether the latest investigation examined the whole run and found it real."""
     investigation: Investigation | None = None
-    standing_until: int = 0
+    scored_until: int = 0
     investigated_until: int = 0
     start_investigated_until: int = 0
     """How far the answers reach that set the score, the span's end, and its start."""
@@ -67,23 +70,27 @@ class Incident(BaseModel):
     def has_audio(self) -> bool:
         return bool(self.investigation and self.investigation.evidence)
 
-    def absorb(self, answer: Investigation, asked: Pending, asked_until: int) -> None:
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(confirmed=self.state == "confirmed", score=probability(self.log_odds))
+
+    def absorb(self, answer: Investigation, asked: Pending) -> None:
         """Answers may come in any order: a confirmation always stands, and the latest audio sets the span."""
         self.has_news = True
-        if answer.failure:
+        if answer.failure or answer.log_odds is None:
             self.failure, self.failed = answer.failure, answer
             return
-        confirms, latest = answer.log_odds >= asked.confirm_at, asked_until >= self.investigated_until
-        if (confirms, asked_until) >= (self.state == "confirmed", self.standing_until):
-            self.standing_until, self.investigation = asked_until, answer
+        confirms, latest = reaches(answer.log_odds, asked.confirm_at), asked.until_sample >= self.investigated_until
+        if (confirms, asked.until_sample) >= (self.state == "confirmed", self.scored_until):
+            self.scored_until, self.investigation = asked.until_sample, answer
             self.log_odds, self.content = answer.log_odds, asked.content
         if confirms:
             self.state = "confirmed"
         if latest:
-            self.investigated_until, self.end_sample = asked_until, answer.end_sample
+            self.investigated_until, self.end_sample = asked.until_sample, answer.end_sample
             self.cleared = asked.covers_start and answer.log_odds < asked.dismiss_below
-        if asked.covers_start and asked_until >= self.start_investigated_until:
-            self.start_investigated_until, self.start_sample = asked_until, answer.start_sample
+        if asked.covers_start and asked.until_sample >= self.start_investigated_until:
+            self.start_investigated_until, self.start_sample = asked.until_sample, answer.start_sample
         self.start_sample = min(self.start_sample, self.end_sample)
 
     def conclude(self) -> None:
@@ -113,7 +120,7 @@ class Incident(BaseModel):
             ended_at=leg.started_at + timedelta(seconds=end_s),
             issued_at=datetime.now(UTC),
             metadata=leg.metadata,
-            models=list(dict.fromkeys([model, *found.models])),
+            models=list(dict.fromkeys([self.screening.model if self.screening else model, *found.models])),
             verdict=verdict,
             score=score,
             findings=[

@@ -3,28 +3,31 @@
 from pydantic import BaseModel
 
 from earwitness_core.audio import seconds
-from earwitness_core.messages import Investigation, Leg
+from earwitness_core.messages import Investigation, Leg, Score
 from earwitness_core.vocabulary import VOICES
-from workers.models.calibration import Calibration
+from workers.models.manifest import Manifest
 from workers.track.incident import Incident, Pending
-from workers.track.runs import Evidence, Layer
-from workers.track.verdict import Heard, Standing, Tally
+from workers.track.runs import Layer, RecentScores
+from workers.track.verdict import JudgedPart, Outcome, Tally
 
 
 class LegState(BaseModel):
     leg: Leg
+    model: str
+    """The detector behind its scores and bars."""
     next_sample: int = 0
     not_analysed_samples: int = 0
     ended: bool = False
     cut_short: bool = False
-    layers: dict[Layer, Evidence] = {}
+    layers: dict[Layer, RecentScores] = {}
     tallies: dict[Layer, Tally] = {}
     incidents: list[Incident] = []
     """Those that are open or await an answer."""
-    strongest_past: Standing | None = None
-    pending: dict[str, tuple[Pending, int]] = {}
-    """By escalation id, each with the sample it reaches to."""
-    unfamiliar_run: int = 0
+    strongest_past: Outcome | None = None
+    pending: dict[str, Pending] = {}
+    """By escalation id."""
+    unfamiliar_s: float = 0.0
+    """How long its latest audio has been out of distribution."""
     escalation_tokens: float | None = None
     suspicious_until: int = 0
     is_layered: bool = False
@@ -32,22 +35,37 @@ class LegState(BaseModel):
     survey: Investigation | None = None
 
     @property
+    def judged_s(self) -> float:
+        return sum(scores.judged_s for scores in self.layers.values())
+
+    @property
     def is_settled(self) -> bool:
         return not self.incidents and not self.pending
 
     @property
     def is_whole(self) -> bool:
-        """Whether the tallies speak for all of the leg. A checkpoint may be older than they are."""
+        """Whether all of the leg so far was analysed, and is in the tallies."""
         tallied_s = seconds(sum(sum(tally.samples.values()) for tally in self.tallies.values()))
-        judged_s = sum(evidence.judged_s for evidence in self.layers.values())
         failed = self.survey is not None and bool(self.survey.failure)
-        return not (self.not_analysed_samples or self.cut_short or failed) and tallied_s > judged_s - 0.5
+        return not (self.not_analysed_samples or self.cut_short or failed) and tallied_s > self.judged_s - 0.5
 
-    def heard(self, calibration: Calibration) -> list[Heard]:
+    def advance(self, score: Score) -> None:
+        skipped = score.start_sample - self.next_sample
+        self.not_analysed_samples += skipped + (score.samples if score.kind == "gap" else 0)
+        self.next_sample, self.ended = score.end_sample, score.kind == "end"
+        self.cut_short = self.ended and bool(score.note)
+
+    def change_model(self, model: str) -> None:
+        """Drops the old model's scores. The incidents that they raised stand."""
+        self.model, self.tallies, self.survey, self.unfamiliar_s = model, {}, None, 0.0
+        for scores in self.layers.values():
+            scores.points = []
+
+    def parts(self, manifest: Manifest) -> list[JudgedPart]:
         """Each component, if a survey found that the recording has several; otherwise each layer."""
         if self.survey is None or self.survey.failure or len(self.survey.findings) < 2:
-            return [tally.finding(self.leg.channel, calibration) for tally in self.tallies.values()]
+            return [tally.part(self.leg.channel, manifest) for tally in self.tallies.values()]
         return [
-            Heard(one, (one.end_s - one.start_s) * (one.content in VOICES or one.stem == "mixture"))
+            JudgedPart(one, (one.end_s - one.start_s) * (one.content in VOICES or one.stem == "mixture"))
             for one in self.survey.findings
         ]

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 import structlog
 from nats.aio.msg import Msg
@@ -18,7 +17,7 @@ from earwitness_core.nats.inbox import age_s, decode_or_discard, discard, hand_b
 from earwitness_core.nats.presence import Presence
 from earwitness_core.results import Alert, StreamEvent
 from earwitness_core.settings import TrackSettings
-from workers.models.calibration import Calibration
+from workers.models.manifest import Manifest
 from workers.track.checkpoints import Checkpoint, Checkpoints
 from workers.track.events import event_id
 from workers.track.followed_leg import FollowedLeg
@@ -44,10 +43,12 @@ class _Partition:
         self,
         js: JetStreamContext,
         store: Checkpoints,
-        follow: Callable[[Checkpoint, int | None], FollowedLeg],
+        manifest: Manifest,
+        settings: TrackSettings,
         presence: Presence,
     ) -> None:
-        self._js, self._store, self._follow, self._presence = js, store, follow, presence
+        self._js, self._store, self._presence = js, store, presence
+        self._manifest, self._settings = manifest, settings
         self._legs: dict[str, FollowedLeg] = {}
 
     async def run(self, number: int, leases: Leases, stop: asyncio.Event) -> None:
@@ -68,6 +69,9 @@ class _Partition:
         finally:
             held = [*messages, *(message for leg in self._legs.values() for message in leg.unacknowledged)]
             await hand_back(message for message in held if not message.is_acked)
+
+    def _follow(self, checkpoint: Checkpoint, revision: int | None) -> FollowedLeg:
+        return FollowedLeg(checkpoint, revision, self._manifest, self._settings)
 
     async def _step(self, messages: list[Msg]) -> None:
         received = [(found, message) for message in messages if (found := await self._address(message))]
@@ -110,7 +114,7 @@ class _Partition:
             if not is_score:  # a leg that awaits an answer is live, so this one is a repeat
                 await message.ack()
                 return None
-            self._legs[item.leg.key] = self._follow(await self._store.resume(item.leg), None)
+            self._legs[item.leg.key] = self._follow(await self._store.resume(item.leg, self._manifest.id), None)
         return self._legs[item.leg.key], item
 
     async def _commit(self, leg: FollowedLeg) -> None:
@@ -187,17 +191,14 @@ async def follow_partition(
     js: JetStreamContext,
     number: int,
     leases: Leases,
-    calibration: Calibration,
+    manifest: Manifest,
     settings: TrackSettings,
     presence: Presence,
     stop: asyncio.Event,
 ) -> None:
-    def follow(checkpoint: Checkpoint, revision: int | None) -> FollowedLeg:
-        return FollowedLeg(checkpoint, revision, calibration, settings)
-
     async def work() -> None:
         if leases.holds(number):
-            await _Partition(js, await Checkpoints.open(js), follow, presence).run(number, leases, stop)
+            await _Partition(js, await Checkpoints.open(js), manifest, settings, presence).run(number, leases, stop)
         else:
             await pause(stop, 0.5)
 

@@ -1,4 +1,4 @@
-"""The recent evidence of one layer of a leg (its voice, or its background), and the stretches in it."""
+"""Finds suspicious runs in the recent scores of one layer of a leg: its voice, or its background."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,17 +8,14 @@ from pydantic import BaseModel
 
 from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.vocabulary import VOICES, Content
-from workers.models.calibration import Calibration
+from workers.models.manifest import Manifest
 
 Layer = Literal["voice", "background"]
 
-LONGEST_STRETCH = 16
-SHORTEST_STRETCH_S = 4.0
-"""Real speech has odd bursts of a second or two. Only a whole recording may be judged on less."""
-_SHORTEST_WHOLE_S = 1.5
-CONTEXT = 8
 MAX_AGE_S = 120
-"""Older clips leave the evidence, so that an investigation never asks for audio that has expired."""
+"""Older scores are dropped, so that an investigation never asks for audio that has expired."""
+_CONTEXT_S = 8
+"""Kept before the longest stretch, for investigations."""
 
 
 def layer_of(content: Content) -> Layer:
@@ -26,6 +23,8 @@ def layer_of(content: Content) -> Layer:
 
 
 class Point(NamedTuple):
+    """One clip's score."""
+
     start_sample: int
     end_sample: int
     content: Content
@@ -44,39 +43,72 @@ class Stretch(NamedTuple):
     log_odds: float
 
 
-def weigh(points: Sequence[Point], calibration: Calibration) -> Stretch:
-    duration_s = sum(point.duration_s for point in points)
+def fills(duration_s: float, wanted_s: float) -> bool:
+    """To within a second, since the last clip of a leg may be short."""
+    return duration_s > wanted_s - 1
+
+
+def total_s(points: Sequence[Point]) -> float:
+    return sum(point.duration_s for point in points)
+
+
+def latest(points: list[Point], duration_s: float) -> list[Point]:
+    """The fewest of the last points that fill the duration, or all of them."""
+    start, taken_s = len(points), 0.0
+    while start and not (taken_s and fills(taken_s, duration_s)):
+        start -= 1
+        taken_s += points[start].duration_s
+    return points[start:]
+
+
+def as_stretch(points: Sequence[Point], manifest: Manifest) -> Stretch:
+    duration_s = total_s(points)
     mean = sum(point.llr * point.duration_s for point in points) / duration_s
     content = Counter(point.content for point in points).most_common(1)[0][0]
-    return Stretch(points[0].start_sample, points[-1].end_sample, content, calibration.log_odds(mean, duration_s))
+    return Stretch(points[0].start_sample, points[-1].end_sample, content, manifest.log_odds(mean, duration_s))
 
 
-class Evidence(BaseModel):
+class RecentScores(BaseModel):
     points: list[Point] = []
     judged_s: float = 0.0
+    """Since the leg began."""
     spent_until: int = 0
     """Clips before this sample belong to a closed incident, and cannot open another."""
 
-    def add(self, point: Point) -> None:
+    def add(self, point: Point, manifest: Manifest) -> None:
         oldest = point.end_sample - MAX_AGE_S * SAMPLE_RATE
-        kept = [past for past in self.points[1 - LONGEST_STRETCH - CONTEXT :] if past.start_sample >= oldest]
-        self.points = [*kept, point]
+        kept = latest([*self.points, point], manifest.tracking.longest_stretch_s + _CONTEXT_S)
+        self.points = [past for past in kept if past.start_sample >= oldest]
         self.judged_s += point.duration_s
 
-    def strongest(self, calibration: Calibration, ended: bool = False) -> Stretch | None:
+    def strongest(self, manifest: Manifest, ended: bool = False) -> Stretch | None:
         """Of the stretches that end now, the one most likely to be fake: a windowed form of the CUSUM test."""
-        shortest_s = min(SHORTEST_STRETCH_S, max(_SHORTEST_WHOLE_S, self.judged_s)) if ended else SHORTEST_STRETCH_S
+        shortest_s = manifest.tracking.shortest_stretch_s
+        if ended:
+            shortest_s = min(shortest_s, max(manifest.tracking.shortest_recording_s, self.judged_s))
         total = duration_s = 0.0
         best: tuple[float, int] | None = None
-        for count, point in enumerate(reversed(self.points[-LONGEST_STRETCH:]), 1):
+        for count, point in enumerate(reversed(latest(self.points, manifest.tracking.longest_stretch_s)), 1):
             if point.start_sample < self.spent_until:
                 break
             total += point.llr * point.duration_s
             duration_s += point.duration_s
             if duration_s >= shortest_s - 1e-6:
-                candidate = (calibration.log_odds(total / duration_s, duration_s), count)
+                candidate = (manifest.log_odds(total / duration_s, duration_s), count)
                 best = max(best or candidate, candidate)
-        return weigh(self.points[-best[1] :], calibration) if best else None
+        return as_stretch(self.points[-best[1] :], manifest) if best else None
+
+    def is_growing(self, manifest: Manifest) -> bool:
+        """Whether the last clip continues a run."""
+        recent = latest(self.points, manifest.tracking.growing_s)
+        return recent[-1].llr > 0 and as_stretch(recent, manifest).log_odds > 0
+
+    def has_calmed(self, run_start_sample: int, manifest: Manifest) -> bool:
+        """Whether a run is over."""
+        calm_s = manifest.tracking.calm_s
+        recent = latest(self.points, calm_s)
+        is_long_enough = recent[0].start_sample >= run_start_sample and fills(total_s(recent), calm_s)
+        return is_long_enough and as_stretch(recent, manifest).log_odds < 0
 
     def between(self, start_sample: int, end_sample: int) -> list[Point]:
         return [point for point in self.points if start_sample <= point.start_sample < end_sample]

@@ -6,64 +6,68 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from earwitness_core.audio import CLIP_SAMPLES, seconds
+from earwitness_core.audio import seconds
 from earwitness_core.results import Finding
 from earwitness_core.vocabulary import VOICES, Content, Verdict
-from workers.models.calibration import REFERENCE_S, Calibration, probability
-from workers.track.runs import Point
+from workers.models.calibration import probability
+from workers.models.manifest import Manifest
+from workers.track.runs import Point, fills
 
-_STRETCH_CLIPS = 8
+
+class JudgedPart(NamedTuple):
+    finding: Finding
+    foreground_s: float
+    """How long it was the foreground; 0 for what lay under a voice."""
 
 
 class Tally(BaseModel):
     """The odds that some stretch of a layer is fake: the mean of its stretches' odds, which length does not inflate."""
 
     recent: list[tuple[float, float]] = []
-    """The evidence and the seconds of the latest clips."""
+    """The log-likelihood ratio and the seconds of each clip in the latest stretch."""
     log_total: float = 0.0
     stretches: int = 0
     samples: dict[Content, int] = {}
     start_sample: int = 0
     end_sample: int = 0
 
-    def add(self, point: Point, calibration: Calibration) -> None:
+    def add(self, point: Point, manifest: Manifest) -> None:
         if not self.recent:
             self.start_sample = point.start_sample
         self.end_sample = point.end_sample
         self.samples[point.content] = self.samples.get(point.content, 0) + point.end_sample - point.start_sample
-        self.recent = [*self.recent[1 - _STRETCH_CLIPS :], (point.llr, point.duration_s)]
-        if len(self.recent) == _STRETCH_CLIPS:
-            latest = self._latest(calibration)
+        self.recent.append((point.llr, point.duration_s))
+        stretch_s = manifest.tracking.verdict_stretch_s
+        while len(self.recent) > 1 and fills(self._recent_s - self.recent[0][1], stretch_s):
+            del self.recent[0]
+        if fills(self._recent_s, stretch_s):
+            latest = self._latest(manifest)
             self.log_total = float(np.logaddexp(self.log_total, latest)) if self.stretches else latest
             self.stretches += 1
 
-    def finding(self, channel: int, calibration: Calibration) -> "Heard":
+    def part(self, channel: int, manifest: Manifest) -> JudgedPart:
         content = max(self.samples, key=self.samples.__getitem__)
-        log_odds = self.log_total - float(np.log(self.stretches)) if self.stretches else self._latest(calibration)
+        log_odds = self.log_total - float(np.log(self.stretches)) if self.stretches else self._latest(manifest)
         finding = Finding(
             start_s=seconds(self.start_sample),
             end_s=seconds(self.end_sample),
             channel=channel,
             content=content,
-            verdict="real" if log_odds < calibration.experts[content].real_below else "uncertain",
+            verdict="real" if log_odds < manifest.experts[content].real_below else "uncertain",
             score=probability(log_odds),
         )
-        return Heard(finding, seconds(sum(self.samples.values())))
+        return JudgedPart(finding, seconds(sum(self.samples.values())))
 
-    def _latest(self, calibration: Calibration) -> float:
-        duration_s = sum(clip_s for _, clip_s in self.recent)
-        mean = sum(evidence * clip_s for evidence, clip_s in self.recent) / duration_s
-        return calibration.log_odds(mean, duration_s)
+    @property
+    def _recent_s(self) -> float:
+        return sum(clip_s for _, clip_s in self.recent)
 
-
-class Heard(NamedTuple):
-    finding: Finding
-    foreground_s: float
-    """How long it was the foreground; 0 for what lay under a voice."""
+    def _latest(self, manifest: Manifest) -> float:
+        return manifest.log_odds(sum(llr * clip_s for llr, clip_s in self.recent) / self._recent_s, self._recent_s)
 
 
-class Standing(BaseModel):
-    """An incident that was not dismissed."""
+class Outcome(BaseModel):
+    """Of an incident that was not dismissed."""
 
     confirmed: bool
     score: float
@@ -81,38 +85,51 @@ class Judgement(NamedTuple):
 
 
 def judge(
-    heard: Sequence[Heard], incidents: Sequence[Standing], calibration: Calibration, suspicion_budget: float
+    parts: Sequence[JudgedPart],
+    incidents: Sequence[Outcome],
+    is_whole: bool,
+    manifest: Manifest,
+    suspicion_budget: float,
 ) -> Judgement:
-    if not heard:
-        return Judgement("no_signal", None, "There is only silence or tones to judge.")
-    deciding = _deciding(heard, calibration, suspicion_budget)
-    worst = max(deciding, key=lambda finding: finding.score)
+    """Unless all of the audio was analysed, the verdict is `fake` or `uncertain`. No other place applies this rule."""
+    found = _judge_analysed(parts, incidents, manifest, suspicion_budget)
+    return found if is_whole or found.verdict == "fake" else found._replace(verdict="uncertain")
+
+
+def _judge_analysed(
+    parts: Sequence[JudgedPart], incidents: Sequence[Outcome], manifest: Manifest, suspicion_budget: float
+) -> Judgement:
+    deciding = _deciding(parts, manifest, suspicion_budget)
     if incidents:
         strongest = max(incidents, key=lambda incident: incident.rank)
+        score = max((finding.score for finding in deciding), default=strongest.score)
         others = f" There are {len(incidents)} incidents in all." if len(incidents) > 1 else ""
         if strongest.confirmed:
-            return Judgement("fake", max(worst.score, strongest.score), strongest.explanation + others)
-        return Judgement("uncertain", worst.score, strongest.explanation + others)
+            return Judgement("fake", max(score, strongest.score), strongest.explanation + others)
+        return Judgement("uncertain", score, strongest.explanation + others)
+    if not deciding:
+        return Judgement("no_signal", None, "There is only silence or tones to judge.")
+    worst = max(deciding, key=lambda finding: finding.score)
     doubtful = max((one for one in deciding if one.verdict != "real"), key=lambda one: one.score, default=None)
     if doubtful is None:
         explanation = f"The {worst.content} scores as real ({worst.score:.2f}), and no stretch stands as suspicious."
         return Judgement("real", worst.score, explanation)
     reason = "no stretch was confirmed as synthetic"
-    if not calibration.experts[doubtful.content].keeps_budget:
+    if not manifest.experts[doubtful.content].keeps_budget:
         reason = f"the {doubtful.content} expert is not reliable enough to call it fake"
     explanation = f"The {doubtful.content} scores {doubtful.score:.2f}: too high to call real, and {reason}."
     return Judgement("uncertain", worst.score, explanation)
 
 
-def _deciding(heard: Sequence[Heard], calibration: Calibration, suspicion_budget: float) -> list[Finding]:
+def _deciding(parts: Sequence[JudgedPart], manifest: Manifest, suspicion_budget: float) -> list[Finding]:
     """A call is judged by its voices, not by the noise around them, unless that noise is itself suspicious."""
-    total_s = sum(one.foreground_s for one in heard)
-    least_s = min(total_s / 4, seconds(4 * CLIP_SAMPLES))
-    voices = [one for one in heard if one.finding.content in VOICES and one.foreground_s >= least_s]
+    total_s = sum(one.foreground_s for one in parts)
+    least_s = min(total_s / 4, manifest.tracking.shortest_stretch_s)
+    voices = [one for one in parts if one.finding.content in VOICES and one.foreground_s >= least_s]
 
-    def matters(one: Heard) -> bool:
-        bar = calibration.experts[one.finding.content].threshold(suspicion_budget, REFERENCE_S)
+    def matters(one: JudgedPart) -> bool:
+        bar = manifest.screening_bar(one.finding.content, suspicion_budget, manifest.stream_s)
         is_programme = one.finding.content == "music" and one.foreground_s > total_s / 2
         return one in voices or is_programme or one.finding.score >= probability(bar)
 
-    return [one.finding for one in heard if not voices or matters(one)]
+    return [one.finding for one in parts if not voices or matters(one)]

@@ -11,13 +11,13 @@ from earwitness_core.nats.bus import LEASE_S, TRANSIENT, pause
 from earwitness_core.nats.inbox import keep_running
 from earwitness_core.nats.presence import Presence
 from earwitness_core.settings import TrackSettings
-from workers.models.calibration import Calibration
+from workers.models.manifest import Manifest
 from workers.track.leases import Leases
 from workers.track.partition import follow_partition
 
 
 async def run_track(
-    js: JetStreamContext, calibration: Calibration, settings: TrackSettings, presence: Presence, stop: asyncio.Event
+    js: JetStreamContext, manifest: Manifest, settings: TrackSettings, presence: Presence, stop: asyncio.Event
 ) -> None:
     leases = Leases(js, await js.key_value(subjects.LEASES))
     running: dict[int, tuple[asyncio.Task[None], asyncio.Event]] = {}
@@ -37,7 +37,7 @@ async def run_track(
             await leases.release(partition)
         for partition in wanted - running.keys():
             done = asyncio.Event()
-            follow = follow_partition(js, partition, leases, calibration, settings, presence, done)
+            follow = follow_partition(js, partition, leases, manifest, settings, presence, done)
             running[partition] = (group.create_task(follow, name=f"track-{partition}"), done)
         await pause(stop, LEASE_S / 3)
 

@@ -1,4 +1,5 @@
-// Draws a leg's marks, one a second: 0 to 9 from real to synthetic, "." no signal, "?" not analysed.
+// Draws a leg's marks, one a second: 0 to 6 real, 7 and 8 doubtful, 9 synthetic, "." no signal, "?" not analysed.
+// The detector's manifest sets the scores at which those levels begin.
 // Height and pattern say as much as colour does.
 import { fromTemplate } from "./page.js";
 

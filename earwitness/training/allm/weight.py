@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from earwitness.logistic import fit_logistic
 from workers.investigate.allm.iclad.record import MOST_WEIGHT
 
 _STANDARD_ERRORS = 2.0
-_PULL = 0.25
-_NEWTON_STEPS = 25
+_PRECISION = 0.25
 
 
 def proved_weight(fake: ArrayLike, said_fake: ArrayLike, known: ArrayLike) -> float:
@@ -19,9 +19,5 @@ def proved_weight(fake: ArrayLike, said_fake: ArrayLike, known: ArrayLike) -> fl
     if len(set(truth)) < 2:
         return 0.0
     design = np.column_stack([2 * np.asarray(said_fake, float) - 1, np.ones(len(truth)), known])
-    values, pull = np.zeros(design.shape[1]), _PULL * np.eye(design.shape[1])
-    for _ in range(_NEWTON_STEPS):
-        believed = 0.5 + 0.5 * np.tanh(design @ values / 2)
-        covariance = np.linalg.inv(design.T @ (design * (believed * (1 - believed))[:, None]) + pull)
-        values -= covariance @ (design.T @ (believed - truth) + pull @ values)
-    return round(float(np.clip(values[0] - _STANDARD_ERRORS * np.sqrt(covariance[0, 0]), 0, MOST_WEIGHT)), 3)
+    fit = fit_logistic(design, truth, precision=_PRECISION)
+    return round(float(np.clip(fit.coefficients[0] - _STANDARD_ERRORS * fit.standard_errors[0], 0, MOST_WEIGHT)), 3)

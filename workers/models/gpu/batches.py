@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from earwitness_core.audio import CLIP_SAMPLES, Samples
+from earwitness_core.audio import Samples
 from earwitness_core.errors import ModelError
 from earwitness_core.vocabulary import Device
 from workers.models.gpu.half_precision import half_precision
@@ -48,7 +48,7 @@ class _Shape:
     ) -> None:
         self.size, self._lock = size, threading.Lock()
         self.session = open_session(path, threads, device=device, graph=graph, batch_size=size)
-        noise = np.random.default_rng(0).standard_normal((size, CLIP_SAMPLES), np.float32)
+        noise = np.random.default_rng(0).standard_normal(self.session.get_inputs()[0].shape, np.float32)
         self._staged = np.zeros_like(noise)
         self._input = onnxruntime.OrtValue.ortvalue_from_numpy(noise.copy(), device, 0)
         self._binding = self.session.io_binding()

@@ -1,0 +1,153 @@
+"""Fits each expert's lines and bars. As in screening, a window belongs to the expert of its foreground."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from earwitness.logistic import Floats, fit_logistic
+from earwitness.training.corpus.manifest import Recording
+from earwitness_core.settings import TrackSettings
+from earwitness_core.vocabulary import BANDS, CONTENTS, Band, Content
+from workers.models.calibration import TAIL_SHARE, ExpertCalibration, Line, Tail, Tails, saturation
+from workers.models.experts import WindowScores
+from workers.models.manifest import Manifest
+from workers.track.runs import Point, RecentScores, as_stretch, layer_of
+
+MISSES_ALLOWED = 0.09
+"""The share of development fakes that may be called real."""
+_LEAST_REAL_STREAMS = 100
+_LEAST_CAUGHT = 0.2
+_DEFAULT_HALF_WEIGHT_S = 1.0
+
+
+class ScoredRecording(NamedTuple):
+    """One recording through one channel. Under an `uncalibrated` manifest, its scores are the raw logits."""
+
+    recording: Recording
+    scores: WindowScores
+
+    def windows(self) -> list[tuple[Content, Band, float]]:
+        """Those of the layer that the label is about: the noise between a synthetic voice's words is not a fake."""
+        layer, scores = layer_of(self.recording.domain), self.scores
+        return [
+            (CONTENTS[column], BANDS[int(narrow)], float(logits[column]))
+            for column, narrow, logits in zip(scores.foreground, scores.narrow, scores.llrs, strict=True)
+            if layer_of(CONTENTS[column]) == layer
+        ]
+
+
+class _Trial(NamedTuple):
+    recording: Recording
+    content: Content
+    log_odds: float
+    peak_log_odds: float
+    """The highest that the tracker would reach."""
+
+
+def uncalibrated(manifest: Manifest) -> Manifest:
+    unknown = Tail(start=0, scale=1)
+    expert = ExpertCalibration(
+        lines=dict.fromkeys(BANDS, Line(slope=1, bias=0)),
+        screening=Tails(brief=unknown, stream=unknown),
+        real_below=-1,
+        keeps_budget=False,
+    )
+    return manifest.model_copy(update={"experts": {content: expert.model_copy(deep=True) for content in CONTENTS}})
+
+
+def fit_calibration(
+    manifest: Manifest, clips: Sequence[ScoredRecording], streams: Sequence[ScoredRecording]
+) -> Manifest:
+    manifest = uncalibrated(manifest)
+    manifest.half_weight_s = _half_weight_s([*streams] or clips, manifest.hop_s)
+    for content, expert in manifest.experts.items():
+        expert.lines = {band: _fit_line(manifest, clips, content, band) for band in BANDS}
+    trials = [[trial for scored in group if (trial := _trial(manifest, scored))] for group in (clips, streams)]
+    for content in CONTENTS:
+        _fit_bars(manifest, content, *([trial for trial in group if trial.content == content] for group in trials))
+    return manifest
+
+
+def fit_tail(peaks: Floats, weights: Floats) -> Tail:
+    start = _quantile(peaks, 1 - TAIL_SHARE, weights)
+    above = peaks >= min(start, peaks.max())
+    return Tail(start=start, scale=round(max(0.05, float(np.average(peaks[above] - start, weights=weights[above]))), 4))
+
+
+def _half_weight_s(recordings: Sequence[ScoredRecording], hop_s: float) -> float:
+    """The variance within a voice over that between voices of the same label, as in a random-effects model."""
+    groups: tuple[list[list[float]], ...] = ([], [])
+    for scored in recordings:
+        if len(logits := [logit for content, _, logit in scored.windows() if content == "speech"]) > 2:
+            groups[scored.recording.is_fake].append(logits)
+    if min(map(len, groups)) < 2:
+        return _DEFAULT_HALF_WEIGHT_S
+    within = np.mean([np.mean([np.var(logits, ddof=1) for logits in group]) for group in groups])
+    between = np.mean([np.var([np.mean(logits) for logits in group]) for group in groups])
+    return round(float(np.clip(hop_s * within / (between + 1e-9), 0.25, 8)), 3)
+
+
+def _fit_line(manifest: Manifest, clips: Sequence[ScoredRecording], content: Content, band: Band) -> Line:
+    recordings, design = [], []
+    for scored in clips:
+        if logits := [window[2] for window in scored.windows() if window[:2] == (content, band)]:
+            shrink = saturation(len(logits) * manifest.hop_s, manifest.half_weight_s)
+            recordings.append(scored.recording)
+            design.append((shrink * np.mean(logits), shrink))
+    fake = [recording.is_fake for recording in recordings]
+    slope, bias = fit_logistic(design, fake, _weights(recordings)).coefficients if len(set(fake)) == 2 else (0, 0)
+    # An expert that is worse than chance here is silenced, not inverted.
+    return Line(slope=round(slope, 4), bias=round(bias, 4)) if slope > 0 else Line(slope=0, bias=0)
+
+
+def _trial(manifest: Manifest, scored: ScoredRecording) -> _Trial | None:
+    hop, recent = manifest.framing.hop_samples, RecentScores()
+    points, stretches = [], []
+    for place, (content, band, logit) in enumerate(scored.windows()):
+        line = manifest.experts[content].lines[band]
+        points.append(Point(place * hop, (place + 1) * hop, content, logit * line.slope + line.bias, 0))
+        recent.add(points[-1], manifest)
+        stretches.append(recent.strongest(manifest))
+    if not points:
+        return None
+    whole = as_stretch(points, manifest)
+    peak = max((stretch.log_odds for stretch in stretches if stretch), default=whole.log_odds)
+    return _Trial(scored.recording, whole.content, whole.log_odds, peak)
+
+
+def _fit_bars(manifest: Manifest, content: Content, clips: list[_Trial], streams: list[_Trial]) -> None:
+    expert = manifest.experts[content]
+    real_clips, fake_clips, real_streams, fake_streams = (
+        [trial for trial in group if trial.recording.is_fake == fake] for group in (clips, streams) for fake in (0, 1)
+    )
+    if not real_clips or not fake_clips:
+        return
+    whole = np.array([trial.log_odds for trial in fake_clips])
+    expert.real_below = min(0.0, _quantile(whole, MISSES_ALLOWED, _peaks(fake_clips)[1]))
+    expert.screening = Tails(brief=fit_tail(*_peaks(real_clips)), stream=fit_tail(*_peaks(real_streams or real_clips)))
+    peaks, weights = _peaks(fake_streams or fake_clips)
+    caught = np.average(
+        peaks >= manifest.screening_bar(content, TrackSettings().false_alarm_budget, 0), weights=weights
+    )
+    has_data = len({trial.recording for trial in real_streams}) >= _LEAST_REAL_STREAMS
+    expert.keeps_budget = bool(has_data and caught >= _LEAST_CAUGHT)
+
+
+def _peaks(trials: Sequence[_Trial]) -> tuple[Floats, Floats]:
+    """With their weights."""
+    return np.array([trial.peak_log_odds for trial in trials]), _weights([trial.recording for trial in trials])
+
+
+def _quantile(values: Floats, share: float, weights: Floats) -> float:
+    return round(float(np.quantile(values, share, weights=weights, method="inverted_cdf")), 4)
+
+
+def _weights(recordings: Sequence[Recording]) -> Floats:
+    """Equal for the two labels, and by the square root of their size for sources, so that no large one decides."""
+    sizes = Counter((row.label, row.source) for row in recordings)
+    weights = np.array([sizes[row.label, row.source] ** -0.5 for row in recordings])
+    fake = np.array([row.is_fake for row in recordings])
+    weights /= np.where(fake, weights[fake].sum(), weights[~fake].sum())
+    return np.asarray(weights / weights.mean())
