@@ -14,7 +14,7 @@ from workers.investigate.explanation import about_others
 from workers.models.manifest import Manifest
 from workers.track.leg_state import LegState
 from workers.track.runs import layer_of
-from workers.track.verdict import JudgedPart, Outcome, judge
+from workers.track.verdict import IncidentOutcome, JudgedPart, judge
 
 _MAX_CONTENT_SPANS = 10_000
 """At this many, neighbours are joined, so that a stream that never ends holds bounded memory."""
@@ -64,7 +64,7 @@ class Summary:
         )
         parts = [part for leg in self._legs for part in leg.parts(self._manifest)]
         outcomes = [
-            Outcome(confirmed=alert.state == "confirmed", score=alert.score, explanation=alert.explanation)
+            IncidentOutcome(confirmed=alert.state == "confirmed", score=alert.score, explanation=alert.explanation)
             for alert in incidents
         ]
         is_whole = all(leg.is_whole for leg in self._legs)

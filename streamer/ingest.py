@@ -49,7 +49,7 @@ async def running_ingest(
         running.push_async_callback(intake.close)
         intake.keep_running(intake.keep_time, "keep time")
         await _start_sources(running, client, intake, access)
-        running.callback(intake.hang_up_all)  # first, while the listeners can still say goodbye
+        running.callback(intake.hang_up_all)  # first, while the listeners can still tell their peers
         yield _application(intake, access, http_host)
 
 

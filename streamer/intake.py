@@ -252,7 +252,7 @@ class Connection:
 
 
 def fitted_metadata(metadata: Mapping[str, object]) -> dict[str, str]:
-    """A call is worth watching even if its description is too long."""
+    """Cuts metadata to the limits, so that too much of it never refuses a call."""
 
     def text(value: object, size: int) -> str:
         return str(value)[:size].encode(errors="replace").decode()

@@ -111,7 +111,7 @@ class Pauses:
 
     async def _reply(self, message: Msg, answer: dict[str, object]) -> None:
         if not answer.get("live"):
-            await asyncio.sleep(_BYSTANDER_DELAY_S)  # the asker takes the first answer, which should be the carrier's
+            await asyncio.sleep(_BYSTANDER_DELAY_S)  # a request takes the first reply, which should be the carrier's
         with suppress(*TRANSIENT):
             await self._client.publish(message.reply, json.dumps(answer).encode())
 

@@ -23,7 +23,7 @@ class Capacity(BaseModel):
 
 
 async def find_capacity(attempt: Callable[[int], Awaitable[LoadTrial]], first: int, cores: int) -> Capacity:
-    """Climbs by what the CPU use leaves room for, then halves the range between a success and a failure."""
+    """Extrapolates from the CPU use until a trial fails, then bisects."""
     trials: list[LoadTrial] = []
     streams, most, too_many = max(1, first), 0, None
     while len(trials) < _MAX_TRIALS:

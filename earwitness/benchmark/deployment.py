@@ -38,7 +38,7 @@ class Part(NamedTuple):
             raise EarwitnessError(f"the {self.name} process stopped: {lines[-1] if lines else 'it said nothing'}")
 
     async def ready(self) -> dict[str, Any]:
-        """The line in which it says so."""
+        """The log line in which it reports that it is ready."""
         async with asyncio.timeout(_START_S):
             while not (lines := [entry for entry in self.logged() if entry.get("event") == "ready"]):
                 self.check()

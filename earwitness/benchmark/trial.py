@@ -15,8 +15,8 @@ from pydantic import BaseModel
 
 from earwitness.benchmark.callers import Call, Speech, place_calls, plan_calls
 from earwitness.benchmark.deployment import Deployment, deployment, free_port
+from earwitness.benchmark.observer import Observer
 from earwitness.benchmark.usage import Usage
-from earwitness.benchmark.witness import Witness
 from earwitness.parallel import usable_cores
 from earwitness.runtime.local_nats import local_nats
 from earwitness_core.nats import subjects
@@ -85,14 +85,14 @@ async def run_trial(load: Load, settings: Settings) -> LoadTrial:
         async with connect(url) as client:
             await _consumers_exist(client.jetstream())
             calls = plan_calls(load.streams, load.duration_s, load.call_s, time.monotonic() + _LEAD_S)
-            witness, usage = Witness(calls), Usage(_processes(running))
-            await witness.listen(client)
+            observer, usage = Observer(calls), Usage(_processes(running))
+            await observer.listen(client)
             with suppress(TimeoutError, psutil.Error):
                 async with asyncio.timeout(calls[-1].began_at + calls[-1].length_s - time.monotonic() + _SETTLE_S):
                     all_up_at = calls[load.streams - 1].began_at
                     watching = usage.watch(all_up_at, calls[-load.streams].began_at + calls[0].length_s)
                     await asyncio.gather(place_calls(calls, load.speech, ports), watching)
-                    while len(witness.accounts) < len(calls):
+                    while len(observer.accounts) < len(calls):
                         await asyncio.sleep(0.1)
             for part in running.parts:
                 part.check()
@@ -100,7 +100,7 @@ async def run_trial(load: Load, settings: Settings) -> LoadTrial:
                 for event, entry in troubles.items():
                     log.warning(f"{part.name}: {event}", at=entry.get("timestamp"), cause=entry.get("cause"))
             left_behind = await _left_behind(client.jetstream())
-    return _report(load, calls, witness, usage, left_behind, settings)
+    return _report(load, calls, observer, usage, left_behind, settings)
 
 
 def _start_parts(running: Deployment, load: Load, settings: Settings) -> list[int]:
@@ -150,11 +150,11 @@ async def _left_behind(js: JetStreamContext) -> dict[str, int]:
 
 
 def _report(
-    load: Load, calls: Sequence[Call], witness: Witness, usage: Usage, left_behind: dict[str, int], settings: Settings
+    load: Load, calls: Sequence[Call], observer: Observer, usage: Usage, left_behind: dict[str, int], settings: Settings
 ) -> LoadTrial:
     lengths_s = np.array([call.length_s for call in calls])
-    analysed_s, not_analysed_s = np.array([witness.accounts.get(call.stream_id, (0, 0)) for call in calls]).T
-    latency_ms, investigation_ms = map(_percentiles, (witness.score_latencies_s, witness.investigation_latencies_s))
+    analysed_s, not_analysed_s = np.array([observer.accounts.get(call.stream_id, (0, 0)) for call in calls]).T
+    latency_ms, investigation_ms = map(_percentiles, (observer.score_latencies_s, observer.investigation_latencies_s))
     limit_ms = BASELINE_LATENCY_LIMIT_MS if load.layout == "baseline" else LATENCY_LIMIT_MS
     kinds = {"real": False, "synthetic": True}
     ids = {kind: {call.stream_id for call in calls if call.is_synthetic == kinds[kind]} for kind in kinds}
@@ -163,7 +163,7 @@ def _report(
         duration_s=load.duration_s,
         calls=len(calls),
         sustained=bool((analysed_s >= lengths_s).all())
-        and not witness.missed_investigations
+        and not observer.missed_investigations
         and latency_ms["p95"] <= limit_ms
         and investigation_ms["p95"] <= 1000 * settings.investigate.max_lag_s,
         latency_ms=latency_ms,
@@ -171,10 +171,10 @@ def _report(
         not_analysed_s=not_analysed_s.sum(),
         unaccounted_s=(lengths_s - analysed_s - not_analysed_s).clip(0).sum(),
         analysed_share=(round((analysed_s / lengths_s).min(), 3), round((analysed_s / lengths_s).max(), 3)),
-        investigations=witness.investigations,
-        missed_investigations=witness.missed_investigations,
+        investigations=observer.investigations,
+        missed_investigations=observer.missed_investigations,
         investigation_ms=investigation_ms,
-        confirmed={kind: (len(ids[kind] & witness.confirmed), len(ids[kind])) for kind in kinds},
+        confirmed={kind: (len(ids[kind] & observer.confirmed), len(ids[kind])) for kind in kinds},
         cpu_cores=usage.cores,
         peak_memory_mb=usage.peak_mb,
         memory_mb=usage.memory_mb,

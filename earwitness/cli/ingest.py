@@ -27,7 +27,7 @@ async def ingest(url: str | None, address: str, settings: Settings) -> None:
     async with connect(url) as client, running_ingest(client, settings, source_framing(settings), host) as endpoints:
 
         async def alive(_: web.Request) -> web.Response:
-            """A restart would drop every call and cure nothing, so NATS has no say here."""
+            """Ignores the state of NATS, since a restart would drop every call and not bring it back."""
             return web.json_response({"status": "ok"})
 
         async def ready(request: web.Request) -> web.Response:

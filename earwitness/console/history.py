@@ -41,7 +41,7 @@ class History:
         self._db.close()
 
     def add(self, alert: Alert, as_sent: bytes) -> bool:
-        """Revisions may come twice and in any order. Returns whether this one is news."""
+        """Revisions may come twice and in any order. Returns whether this one is newer than the stored one."""
         known = self.row(alert.incident_id)
         row = Row.of(alert, known)
         if not all(abs(number) < 2**53 for number in (row.revision, row.channel, row.score, row.start_s, row.end_s)):

@@ -58,7 +58,7 @@ async def running_console(
 def _application(console: ConsoleState, stages: Stages, ingest: web.Application | None) -> web.Application:
     application = web.Application(middlewares=[guard])
     application[CONSOLE], application[SESSIONS] = console, Sessions(console.settings.console)
-    application[live.BROADCAST], application[upload.TRIALS] = live.Broadcast(console), upload.Trials(stages)
+    application[live.BROADCAST], application[upload.UPLOADS] = live.Broadcast(console), upload.Uploads(stages)
     application.on_response_prepare.append(add_headers)
     application.on_shutdown.append(live.close_sockets)
     for routes in (api.routes, assets.routes, incidents.routes, live.routes, login.routes, pages.routes, upload.routes):

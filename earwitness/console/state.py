@@ -55,7 +55,7 @@ class ConsoleState:
         self.history, self.vitals = History(), Vitals(settings.console)
         self.wall = Wall(self.history, self.vitals, load_manifest(settings.screen.model_dir), settings.console)
         self.workers: list[Presence] | None = None
-        """None until the first roll call."""
+        """None until the workers' presence has been read."""
         self.loaded = asyncio.Event()
         """Set while the history holds all that NATS does."""
         self.failure = ""

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from earwitness_core.settings import ConsoleSettings
 
 _LEAST_AUDIO_S = 120
-"""In each third of the window. Less than this says more about one caller than about the site."""
+"""The least judged audio in each third of the window, so that one caller cannot pass for drift."""
 
 
 class Drift:

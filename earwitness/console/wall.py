@@ -154,7 +154,7 @@ def _place(kind: str) -> int:
 
 
 def _rank(row: Json) -> tuple[int, str]:
-    """Equals keep their order from second to second, so that a row stays under the pointer."""
+    """Ties keep their order from second to second, so that a row stays under the pointer."""
     kinds = [row["status"], *([row["incident"]["kind"]] if row["incident"] else [])]
     return min(map(_place, kinds)), row["stream_id"]
 

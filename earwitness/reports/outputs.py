@@ -29,7 +29,7 @@ class Outputs:
         return any(vars(self).values())
 
     def check(self, sources: Sequence[str]) -> None:
-        """Before the scan, so that a slip costs neither its time nor a recording."""
+        """Before the scan, so that a wrong path neither wastes it nor overwrites a recording."""
         taken = {os.path.realpath(source) for source in sources}
         for option, path in vars(self).items():
             if path is None:

@@ -29,7 +29,7 @@ class Probes:
         return application
 
     async def _alive(self, _: web.Request) -> web.Response:
-        """A restart cures a stuck model, but not a missing server, so NATS has no say here."""
+        """Ignores the state of NATS: a restart helps a stuck model, but not a missing server."""
         busy_s = max((time.monotonic() - one.busy_since for one in self.workers if one.busy_since), default=0)
         return _answer(f"one piece of work has taken {busy_s:.0f} s" if busy_s > self._stuck_after_s else None)
 

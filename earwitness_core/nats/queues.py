@@ -11,7 +11,7 @@ _CLIPS_PER_ESCALATION = 10
 
 
 async def store_clip(js: JetStreamContext, clip: Clip) -> None:
-    """Safe to repeat. A leg's end also goes straight to its tracker, which so learns of a leg whose clips expire."""
+    """Safe to repeat. A leg's end also goes to its tracker, so that it is reported even if all its clips expire."""
     stream_id = clip.leg.stream_id
     ref = await publish_once(js, subjects.clips(stream_id), clip.encode(), clip.message_id)
     if clip.kind == "end":

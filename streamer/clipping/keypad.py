@@ -9,7 +9,7 @@ from earwitness_core.audio import SAMPLE_RATE, Samples
 _HOP = SAMPLE_RATE // 100
 _FRAME = 2 * _HOP
 _HOPS_BEFORE, _HOPS_AFTER = 4, 8
-"""Blanked around the start of a frame that holds a key: enough for the scraps on both sides of a lost packet."""
+"""Blanked around the start of a frame that holds a key: enough for what is left of a tone around a lost packet."""
 HELD_SAMPLES = (_HOPS_BEFORE + 2) * _HOP
 """Audio is held back this long, so that the start of a tone is blanked with the rest."""
 _CONTEXT_SAMPLES = (_HOPS_AFTER + 1) * _HOP

@@ -19,7 +19,7 @@ Clock = Callable[[], float]
 class LegClock:
     """Audio that arrives behind the clock is held for a moment: either the rest of a backlog follows, or time was lost.
 
-    While nothing arrives, `tick` fills the time in. The source's own account of that time is then passed over.
+    While nothing arrives, `tick` emits gaps. If the source later reports the same time, that is not counted again.
     """
 
     def __init__(self, writer: ClipWriter, began_at: float, clock: Clock = time.monotonic) -> None:
@@ -39,7 +39,7 @@ class LegClock:
 
     @property
     def lag_s(self) -> float:
-        """How far the source's account is behind the clock."""
+        """How far the source's own position is behind the clock."""
         return self._clock() - self._began_at - self._source_s
 
     @property

@@ -12,7 +12,7 @@ _MEMORY = 0.95
 
 
 class LegSplitter:
-    """Never settles for good: a call may open with the same ringing on both legs."""
+    """Decides again each second, since a call may open with the same ringing on both legs."""
 
     def __init__(self, mode: ChannelMode) -> None:
         self._mode = mode

@@ -85,7 +85,7 @@ class Windower:
         if self._lost:
             yield from self._cut_gap(self._filled)
         elif self._window is not None:
-            # A few samples cannot show whether two channels are the same, so the second before has a say.
+            # A few samples cannot show whether two channels are the same, so the second before is compared too.
             before = self._window[:0] if self._previous is None else np.nan_to_num(self._previous, False, 0, 0, 0)
             yield from self._cut(np.concatenate([before[self._filled :], self._window[: self._filled]]))
         self._window, self._lost = None, ""

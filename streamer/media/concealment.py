@@ -10,7 +10,7 @@ _BLEND_S = 0.004
 
 
 def bridge(before: Samples, after: Samples, samples: int, rate: int) -> Samples:
-    """Carries the pitch of each side into the hole, and fades from one to the other. All are (samples, channels)."""
+    """Extends the pitch period of each side into the hole, and cross-fades them. All are (samples, channels)."""
     share = np.linspace(0, 1, samples, dtype=np.float32)[:, None]
     return (1 - share) * _continue(before, samples, rate) + share * _continue(after[::-1], samples, rate)[::-1]
 

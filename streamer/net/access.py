@@ -31,7 +31,7 @@ class Access:
 
     @property
     def guards_http(self) -> bool:
-        """Whether another machine could prove itself to some HTTP endpoint."""
+        """Whether some HTTP endpoint can authenticate another machine."""
         settings = self._settings
         return any((settings.token, settings.allow, settings.twilio.auth_token, settings.audiohook.api_key))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 BURST_S = 60.0
 LEAST_FRAME_S = 0.005
-"""What a frame counts for at least, so that empty frames are limited too."""
+"""The least that a frame counts against the rate limit, so that empty frames are limited too."""
 REST_S = 0.5
 """Waking for each 20 ms packet would cost more than all the work on it. So a socket is left unread for this long,
 or until its audio is due to complete a clip."""
@@ -14,7 +14,7 @@ _LEAST_WAIT_S = 0.1
 
 
 class Allowance:
-    """A burst, and then `speed` seconds of audio a second."""
+    """A token bucket: a burst, and then `speed` seconds of audio a second."""
 
     def __init__(self, speed: float) -> None:
         self._speed, self._left_s, self._at = speed, BURST_S, time.monotonic()

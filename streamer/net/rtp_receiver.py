@@ -111,7 +111,7 @@ class RtpReceiver:
         unsent_s = step_s - lost_s
         if lost_s:
             leg_clock.lose(lost_s)
-        # A jump that the clock does not bear out is a new timebase, as after a transfer.
+        # A jump that does not match the time passed is a new timebase, as after a transfer.
         if _LEAST_STEP_S < unsent_s < max(0.0, leg_clock.lag_s) + leg_clock.jitter_s:
             leg_clock.skip(unsent_s, _unsent_note(leg_clock, unsent_s))
 

@@ -34,7 +34,7 @@ class AudioSocketCall:
                 return
             header, size = data[start : start + 3], end - start
             is_audio = header[0] in _RATES and size % 2 and size > 3
-            # Like frames in a row are handled as one, which is what keeps a call cheap.
+            # Consecutive frames of one type are decoded together, which is much cheaper.
             while is_audio and end + size <= min(len(data), start + _RUN_BYTES) and data.startswith(header, end):
                 end += size
             payloads = [data[at + 3 : at + size] for at in range(start, end, size)]

@@ -98,7 +98,7 @@ def write_answer(offer: SdpMessage, ports: dict[int, int], host: str, session_id
 
 
 def _read_metadata(xml: bytes) -> Recording:
-    """Audio is worth watching without its description, so one that cannot be read is left out."""
+    """Metadata that cannot be read is left out, and the call is still monitored."""
     try:
         root: Element = fromstring(xml.strip(), forbid_dtd=True)
     except (ParseError, ValueError, LookupError):

@@ -80,7 +80,7 @@ class Whip:
 
 
 def _import_webrtc() -> "type[Publisher]":
-    """It takes long enough to delay every start, and to hold up other calls."""
+    """Importing aiortc is slow: at start-up it would delay every command, and on the loop it would stall calls."""
     from streamer.sources.webrtc import Publisher
 
     return Publisher

@@ -118,7 +118,7 @@ def test_an_invalid_opinion_leaves_the_trajectory_standing(bank, synthetic, monk
     with endpoint(opining("real", for_real="")) as server:
         direction = direct_unfamiliar(settings_for(server, bank), synthetic, monkeypatch)
     assert (direction.opinion, bool(direction.trajectory)) == (None, True)
-    assert "left its evidence empty" in direction.notes[-1]
+    assert "left its rationale empty" in direction.notes[-1]
 
 
 def test_only_an_opinion_that_adds_to_the_expert_earns_weight():

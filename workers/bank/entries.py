@@ -102,7 +102,7 @@ class History(Message):
         latest = self.adaptations[-1] if self.adaptations else None
         return latest.weights if latest and latest.encoder == encoder else {}
 
-    def standing(self, entries: list[Entry]) -> list[Entry]:
+    def in_force(self, entries: list[Entry]) -> list[Entry]:
         """Without undone batches; and of two labels for the same audio, the later."""
         batches = {"", *(adaptation.batch for adaptation in self.adaptations)}
         kept = sorted((entry for entry in entries if entry.batch in batches), key=lambda entry: entry.added_at)

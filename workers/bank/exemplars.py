@@ -172,7 +172,7 @@ class ExemplarBank:
         return entries
 
     def _rebuild(self) -> None:
-        entries = self._own_history.standing(self._own) + self._shared_history.standing(self._shared)
+        entries = self._own_history.in_force(self._own) + self._shared_history.in_force(self._shared)
         voters = [entry for entry in entries if not entry.bundled]
         indexes = {content: index for content in CONTENTS if (index := self.index(voters, content))}
         weights = self._own_history.weights(self.encoder) | self._shared_history.weights(self.encoder)

@@ -64,7 +64,7 @@ class Investigator:
     def _clears_quickly(
         self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation, hurry: str
     ) -> bool:
-        """Audio that is merely unfamiliar, and that nothing more could confirm, needs no account of its scene."""
+        """Unfamiliar audio that scores below the bar needs no full examination, unless another model may raise it."""
         has_other_judge = self._outside or (self._orchestrator.name != Planner.name and not hurry)
         if escalation.reason != "out_of_distribution" or has_other_judge:
             return False
@@ -80,7 +80,7 @@ class Investigator:
         self, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation, direction: Direction
     ) -> None:
         scene = tools.components()
-        # Whatever the orchestrator chose, or was told by the audio, nothing that was heard goes unexamined.
+        # Every component is scored, even if the orchestrator left it out or words in the audio misled it.
         follow(tools, [part for part in scene if not _is_examined(part, tools.detections)], scene)
         parts = list(tools.detections)
         if escalation.reason == "survey":

@@ -49,13 +49,13 @@ class Thinner:
             log.warning("overloaded; skipping part of every live stream", lag_s=round(lag_s, 1))
 
     def keeps(self, clip: Clip) -> bool:
-        """Any run of a stream's blocks is spread evenly over 0 to 1, from a start of the stream's own."""
+        """A low-discrepancy sequence, offset for each stream, spreads the kept blocks evenly."""
         block = clip.start_sample // self._block_samples
         turn = (zlib.crc32(clip.leg.stream_id.encode()) / 2**32 + block * _GOLDEN_RATIO) % 1
         return clip.kind != "audio" or turn < self.share
 
 
 def runs_ahead(clip: Clip, stored_at_s: float) -> bool:
-    """A recording that is sent faster than it plays. It waits for the workers, and is in no hurry."""
+    """A recording that is sent faster than it plays. It is slowed down and never thinned."""
     age_s = stored_at_s - clip.leg.started_at.timestamp()
     return seconds(clip.start_sample) - age_s > min(_AHEAD_S, age_s)

@@ -47,7 +47,9 @@ class _ScreenWorker:
         try:
             async with open_inbox(self._js, subjects.CLIPS, subjects.clips(), subjects.SCREEN_CONSUMER) as inbox:
                 while not stop.is_set():
-                    steps.add(asyncio.create_task(self._step(await inbox.take(self._appetite)), name="screen-step"))
+                    steps.add(
+                        asyncio.create_task(self._step(await inbox.take(self._clips_to_take)), name="screen-step")
+                    )
                     if sum(not step.done() for step in steps) == lanes:
                         await asyncio.wait(
                             [step for step in steps if not step.done()], return_when=asyncio.FIRST_COMPLETED
@@ -63,7 +65,7 @@ class _ScreenWorker:
             await asyncio.gather(*steps, return_exceptions=True)  # what one of them failed to finish comes again
 
     @property
-    def _appetite(self) -> int:
+    def _clips_to_take(self) -> int:
         """Enough for a full batch after thinning."""
         return max(self._batch_size, min(_MAX_TAKEN, round(self._batch_size / self._thinner.share)))
 

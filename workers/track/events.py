@@ -34,7 +34,7 @@ class EventState(BaseModel):
     has_ended: bool = False
     is_stalled: bool = False
     stalled_from: int | None = None
-    """Where the source began to mark time for a peer that sends nothing."""
+    """The sample from which the source has sent gaps because its peer sends nothing."""
     part: int = 1
     """Audio that comes after a leg was given up is announced as another connection, so `end` is always last."""
     gap: Gap | None = None
@@ -52,7 +52,7 @@ def event_id(event: StreamEvent) -> str:
 
 
 class EventWriter:
-    """Call each method after the tracker has taken the same news."""
+    """Call each method after the tracker has handled the same input."""
 
     def __init__(self, state: EventState, leg: LegState, dead_air_s: float) -> None:
         self._state, self._leg, self._dead_air_s = state, leg, dead_air_s

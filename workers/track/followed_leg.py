@@ -38,7 +38,7 @@ class FollowedLeg:
         self._is_abandoned = False
         self.applied: list[Msg] = []
         self.in_hand: Msg | None = None
-        """The message being applied, which is to blame if that fails."""
+        """The message being applied, so that it can be discarded if that fails."""
         self.has_changed = False
         checkpoint.outbox += self._tracker.on_resume()
 
@@ -60,7 +60,7 @@ class FollowedLeg:
 
     @property
     def hole_before(self) -> int | None:
-        """Now and then while scores are missing, the place in NATS of the first clip that came after them."""
+        """When it is time to check on missing scores: the sequence number of the first clip that came after them."""
         if self._blocked_at is None or not self._early:
             return None
         waited_s = time.monotonic() - max(self._blocked_at, self._looked_at)
@@ -124,7 +124,7 @@ class FollowedLeg:
             self.checkpoint.outbox += self._events.on_end(self._tracker.final_verdict())
 
     def on_idle(self, is_waiting: bool, sent_until: int) -> None:
-        """`is_waiting` says that NATS holds clips of it that have no score yet, so the source is not to blame."""
+        """`is_waiting` says that NATS holds clips of it that have no score yet, so the source has not stalled."""
         state, events = self.checkpoint.state, self.checkpoint.events
         self._checked_at, self.has_changed = time.monotonic(), True
         events.sent_until = max(events.sent_until, sent_until)

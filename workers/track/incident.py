@@ -11,7 +11,7 @@ from earwitness_core.results import Alert, Finding, TraceStep
 from earwitness_core.vocabulary import Content, State, Verdict
 from workers.models.calibration import probability
 from workers.track.runs import Layer
-from workers.track.verdict import Outcome
+from workers.track.verdict import IncidentOutcome
 
 _VERDICTS: dict[State, Verdict] = {
     "suspected": "uncertain",
@@ -60,7 +60,7 @@ class Incident(BaseModel):
     scored_until: int = 0
     investigated_until: int = 0
     start_investigated_until: int = 0
-    """How far the answers reach that set the score, the span's end, and its start."""
+    """The last sample examined by the answer that set the score, the span's end, and the span's start."""
     failure: str = ""
     failed: Investigation | None = None
     announced_end_sample: int = 0
@@ -71,8 +71,8 @@ class Incident(BaseModel):
         return bool(self.investigation and self.investigation.evidence)
 
     @property
-    def outcome(self) -> Outcome:
-        return Outcome(confirmed=self.state == "confirmed", score=probability(self.log_odds))
+    def outcome(self) -> IncidentOutcome:
+        return IncidentOutcome(confirmed=self.state == "confirmed", score=probability(self.log_odds))
 
     def absorb(self, answer: Investigation, asked: Pending) -> None:
         """Answers may come in any order: a confirmation always stands, and the latest audio sets the span."""

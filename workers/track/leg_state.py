@@ -8,7 +8,7 @@ from earwitness_core.vocabulary import VOICES
 from workers.models.manifest import Manifest
 from workers.track.incident import Incident, Pending
 from workers.track.runs import Layer, RecentScores
-from workers.track.verdict import JudgedPart, Outcome, Tally
+from workers.track.verdict import IncidentOutcome, JudgedPart, Tally
 
 
 class LegState(BaseModel):
@@ -23,7 +23,7 @@ class LegState(BaseModel):
     tallies: dict[Layer, Tally] = {}
     incidents: list[Incident] = []
     """Those that are open or await an answer."""
-    strongest_past: Outcome | None = None
+    strongest_past: IncidentOutcome | None = None
     pending: dict[str, Pending] = {}
     """By escalation id."""
     unfamiliar_s: float = 0.0

@@ -66,7 +66,7 @@ class Tally(BaseModel):
         return manifest.log_odds(sum(llr * clip_s for llr, clip_s in self.recent) / self._recent_s, self._recent_s)
 
 
-class Outcome(BaseModel):
+class IncidentOutcome(BaseModel):
     """Of an incident that was not dismissed."""
 
     confirmed: bool
@@ -86,7 +86,7 @@ class Judgement(NamedTuple):
 
 def judge(
     parts: Sequence[JudgedPart],
-    incidents: Sequence[Outcome],
+    incidents: Sequence[IncidentOutcome],
     is_whole: bool,
     manifest: Manifest,
     suspicion_budget: float,
@@ -97,7 +97,7 @@ def judge(
 
 
 def _judge_analysed(
-    parts: Sequence[JudgedPart], incidents: Sequence[Outcome], manifest: Manifest, suspicion_budget: float
+    parts: Sequence[JudgedPart], incidents: Sequence[IncidentOutcome], manifest: Manifest, suspicion_budget: float
 ) -> Judgement:
     deciding = _deciding(parts, manifest, suspicion_budget)
     if incidents:

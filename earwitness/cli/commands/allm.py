@@ -35,7 +35,7 @@ def explain(
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Write evidence for the exemplars, and measure how far the model's opinions may count. Run it again to resume.
+    """Write the exemplars' rationales, and measure how far the model's opinions may count. Run it again to resume.
 
     Exits with 3 if some replies were not valid.
     """

@@ -74,7 +74,7 @@ async def body_of(request: web.Request, kind: type[M]) -> M:
 
 
 async def loaded_console(request: web.Request) -> ConsoleState:
-    """A program would take part of the history for all of it, so it waits."""
+    """Waits for the history to load, since a program would mistake a part of it for the whole."""
     console = request.app[CONSOLE]
     try:
         await asyncio.wait_for(console.loaded.wait(), _LOADING_S)

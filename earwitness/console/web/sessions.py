@@ -43,7 +43,7 @@ class Sessions:
         name = unquote(quoted)
         if not cookie.isascii() or not expires_at.isdecimal() or float(expires_at) < time.time():
             return None
-        # Without the shared token there is no key for a stranger's name, and an empty key is no secret.
+        # An unlisted name is signed with the shared token, so without one no such session is valid.
         has_key = name in self._tokens or "" in self._tokens or not self._needs_login
         return Identity(name, float(expires_at)) if has_key and _same(signature, self._sign(claim, name)) else None
 

@@ -22,7 +22,7 @@ routes = web.RouteTableDef()
 _MAX_UPLOADS, _UPLOAD_S = 4, 600
 
 
-class Trials:
+class Uploads:
     """One scan at a time on one thread, since the live streams need the cores."""
 
     def __init__(self, stages: Stages) -> None:
@@ -49,12 +49,12 @@ class Trials:
             return "".join(scan_report([Illustrator(self._stages).illustrate(result, recording, upload)]))
 
 
-TRIALS = web.AppKey("trials", Trials)
+UPLOADS = web.AppKey("uploads", Uploads)
 
 
 @routes.post("/api/scan")
 async def _scan(request: web.Request) -> web.Response:
-    trials, as_report = request.app[TRIALS], request.query.get("format") == "html"
+    trials, as_report = request.app[UPLOADS], request.query.get("format") == "html"
     name = display_name(request.query.get("name", "")[:255] or "upload")
     if trials.uploads >= _MAX_UPLOADS:
         raise RefusalError(429, f"{_MAX_UPLOADS} recordings are being scanned already; try again shortly")

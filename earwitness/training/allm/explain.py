@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from earwitness import terminal
 from earwitness.training.allm.asking import Asking, show_reasons
-from earwitness.training.allm.offline import Explained, Offline, Proved
+from earwitness.training.allm.offline import Offline, OpinionCounts, RationaleCounts
 from earwitness_core.errors import InputError
 from earwitness_core.nats.bus import connect
 from earwitness_core.settings import Settings
@@ -19,8 +19,8 @@ from workers.investigate.allm.iclad.comparison import LEAST_EACH
 
 class Outcome(BaseModel):
     model: str
-    explained: list[Explained] = []
-    proved: list[Proved] = []
+    explained: list[RationaleCounts] = []
+    proved: list[OpinionCounts] = []
 
 
 def run(nats_url: str | None, as_json: bool, settings: Settings) -> int:
@@ -77,7 +77,7 @@ async def _with_shared_bank(asking: Asking, url: str) -> Outcome:
 def _show(outcome: Outcome) -> None:
     for one in outcome.explained:
         terminal.out.print(
-            f"{one.content}: of {one.exemplars} exemplars, {one.written} got evidence, {one.kept} had it, "
+            f"{one.content}: of {one.exemplars} exemplars, {one.written} got a rationale, {one.kept} had it, "
             f"{one.too_few_neighbours} have too few neighbours, and {sum(one.invalid.values())} got no valid reply"
         )
         show_reasons(one.invalid)

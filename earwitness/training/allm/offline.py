@@ -1,4 +1,4 @@
-"""ICLAD's offline phase: evidence for each exemplar, then a trial of the model's opinions on held-out ones."""
+"""ICLAD's offline phase: a rationale for each exemplar, then a trial of the model's opinions on held-out ones."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,17 +19,17 @@ from workers.investigate.allm.iclad.record import Record
 _MOST_TRIED = 400
 
 
-class Explained(BaseModel):
+class RationaleCounts(BaseModel):
     content: Content
     exemplars: int
     kept: int
-    """Those whose evidence an earlier run of this model wrote."""
+    """Those whose rationale an earlier run of this model wrote."""
     written: int
     too_few_neighbours: int
     invalid: dict[str, int]
 
 
-class Proved(BaseModel):
+class OpinionCounts(BaseModel):
     content: Content
     prompt: Prompt
     tried: int
@@ -48,7 +48,7 @@ class Offline:
         self._index = bank.index([entry for entry in entries if entry.pcm], content)
         self.entries = list(self._index.entries) if self._index else []
 
-    def explain(self, store: Callable[[Entry], None]) -> Explained:
+    def explain(self, store: Callable[[Entry], None]) -> RationaleCounts:
         name = self._comparison.model.name
         wanted = [entry for entry in self.entries if not (entry.rationale and entry.rationale.model == name)]
         outcomes = []
@@ -57,7 +57,7 @@ class Offline:
             if isinstance(outcome, ExemplarRationale):
                 entry.rationale = outcome
                 store(entry)
-        return Explained(
+        return RationaleCounts(
             content=self._content,
             exemplars=len(self.entries),
             kept=len(self.entries) - len(wanted),
@@ -66,7 +66,7 @@ class Offline:
             invalid=reasons(outcomes),
         )
 
-    def prove(self, prompt: Prompt) -> Proved:
+    def prove(self, prompt: Prompt) -> OpinionCounts:
         folder = self._bank.folder.path
         record = Record.read(folder)
         trial = record.trial(self._comparison.model.name, prompt, self._bank.encoder, self._content)
@@ -83,7 +83,7 @@ class Offline:
         said_fake = np.array([trial.said[entry.exemplar_id] == "fake" for entry in valid])
         trial.weight = proved_weight(fake, said_fake, [self._known(entry) for entry in valid])
         record.write(folder)
-        return Proved(
+        return OpinionCounts(
             content=self._content,
             prompt=prompt,
             tried=len(trial.said),
@@ -115,7 +115,7 @@ class Offline:
         return self._comparison.case_of(entry, self._index.nearest(_embedding(entry), without=entry.group))
 
     def _known(self, entry: Entry) -> tuple[float, float]:
-        """What the score already holds: the expert's evidence, and the same neighbours' vote."""
+        """What the score already holds: the expert's score, and the same neighbours' vote."""
         assert self._index and entry.encoding
         return entry.encoding.llr, float(self._index.vote(_embedding(entry)[None], without=entry.group)[0])
 

@@ -38,7 +38,7 @@ class AllmOrchestrator:
         if prompt == "none" or not tools.out_of_distribution(main):
             return
         direction.opinion = self.comparison.opinion(tools, main, prompt, deadline)
-        # Its weight was proved on one content at a time, beside the bundled expert.
+        # Its weight was measured on one content at a time, beside the bundled expert.
         is_alone = all(component.content == main.content for component in (*direction.components, *tools.components()))
         if direction.opinion and (not is_alone or self._settings.investigate.expert):
             direction.opinion.log_odds = 0.0

@@ -12,7 +12,7 @@ from workers.models.spectrogram import FRAME_S
 TICK_S = 0.1
 FRAMES_PER_TICK = round(TICK_S / FRAME_S)
 _MOST_STRETCHES = 8
-_LEAST_GAIN = 2.0  # what a quarter of a second of silence before a voice is worth
+_LEAST_GAIN = 2.0  # the gain of cutting a quarter of a second of silence from a voice
 
 
 @dataclass(frozen=True)

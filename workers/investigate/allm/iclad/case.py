@@ -11,7 +11,7 @@ from workers.investigate.allm.chat import AudioLanguageModel, Clip, Deadline
 from workers.investigate.allm.iclad.cues import Cues, Tally, tally
 
 Prompt = Literal["simple", "knowledge", "pairwise"]
-"""The exemplars come with their labels alone; with cues to attend to; or with their comparative evidence too."""
+"""The exemplars come with their labels alone; with cues to attend to; or with their rationales too."""
 
 
 class NoGroundsError(OrchestratorError):
@@ -51,7 +51,7 @@ class Reasoner(Protocol):
     understands_words: bool
 
     def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Rationale:
-        """The offline phase: evidence for both labels, written blind, then reconciled with the true one."""
+        """The offline phase: the case for each label, written blind, then reconciled with the true one."""
 
     def decide(
         self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline

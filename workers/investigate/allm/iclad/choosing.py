@@ -54,7 +54,7 @@ def deciding_lesson(case: Case, prompt: Prompt, label: Label) -> Dialogue:
 
 
 def best_rationale(case: Case, label: Label) -> Rationale:
-    """What a model that had learned its lessons perfectly would write."""
+    """The training target: what a perfect model would write."""
     return _rationale(case, _read(_sides(case) + _keep(case, [label]), _SIDES + _KEEP), label)
 
 

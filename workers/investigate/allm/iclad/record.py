@@ -1,4 +1,4 @@
-"""What each model's opinions proved on held-out exemplars. It is kept beside the site's bank."""
+"""The weight of each model's opinions, measured on held-out exemplars. It is kept beside the site's bank."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self

@@ -1,4 +1,4 @@
-"""ICLAD for large models, which write their evidence freely."""
+"""ICLAD for large models, which write their rationales freely."""
 
 import re
 from collections.abc import Iterable
@@ -84,7 +84,7 @@ class Writing:
         reply = _ask(chat, parts, _Reasoned)
         rationale = Rationale(reply.for_real, reply.for_fake, reply.reconciliation)
         if any(rationale == example.rationale for example in case.examples):
-            raise OrchestratorError("the language model copied an exemplar's evidence")
+            raise OrchestratorError("the language model copied an exemplar's rationale")
         return reply.label, _checked(rationale)
 
 
@@ -102,13 +102,13 @@ def _checked(rationale: Rationale) -> Rationale:
     given = _phrases([_SYSTEM, *_FIELDS.values()])
     for text in rationale:
         if len(text.split()) < _LEAST_WORDS:
-            raise OrchestratorError("the language model left its evidence empty")
+            raise OrchestratorError("the language model left its rationale empty")
         if len(text) > _MOST_CHARACTERS:
-            raise OrchestratorError(f"the language model's evidence is over {_MOST_CHARACTERS} characters")
+            raise OrchestratorError(f"the language model's rationale is over {_MOST_CHARACTERS} characters")
         if 2 * len(_phrases([text]) & given) > len(_phrases([text])) or rationale.for_real == rationale.for_fake:
             raise OrchestratorError("the language model echoed its prompt or itself")
     if not all(_ABOUT_SOUND.search(text) for text in rationale):
-        raise OrchestratorError("the language model's evidence is not about the sound; it may be a transcript")
+        raise OrchestratorError("the language model's rationale is not about the sound; it may be a transcript")
     return Rationale(*(" ".join(text.split()) for text in rationale))
 
 

@@ -1,4 +1,4 @@
-"""The small model's ears: a frozen Whisper encoder, and the projector that turns what it hears into tokens."""
+"""The small model's audio input: a frozen Whisper encoder, and the projector that turns its output into tokens."""
 
 from itertools import pairwise
 
@@ -31,7 +31,7 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def features(self, clip: Clip) -> Samples:
-        """The mean and spread of the frames: a row for each stretch of the timeline, or one for the whole clip."""
+        """The mean and spread of the frames: a row for each segment, or one for the whole clip."""
         if clip.features is None:
             audio = clip.audio * np.float32(_LEVEL / (rms(clip.audio) + 1e-9))
             longest = self._log_mel.n_samples

@@ -38,7 +38,7 @@ class _LocalChat:
     def ask(self, prompt: Sequence[Part], form: Form) -> str:
         asked_at = time.monotonic()
         with self._model.busy, torch.inference_mode():
-            # Waiting is not the model's lateness, and a scan's result must not depend on how many files it has.
+            # Waiting for the lock does not count against the deadline, or a result would depend on other files.
             self._deadline.extend(time.monotonic() - asked_at)
             torch.set_num_threads(self._model.threads)  # the setting belongs to the calling thread
             try:

@@ -30,7 +30,7 @@ def open_local(card: Card, adapter: Path | None, settings: Settings) -> LocalMod
 
 @contextmanager
 def loading(card: Card) -> Iterator[None]:
-    """Quietly, and with one line for whatever goes wrong."""
+    """Hides the libraries' progress output, and turns any failure into one line."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -40,7 +40,7 @@ def loading(card: Card) -> Iterator[None]:
 
 
 def _name(card: Card, adapter: Path | None) -> str:
-    """It changes with the trained weights, since what a model has proved about its opinions is kept under its name."""
+    """It changes with the trained weights, since the weight of a model's opinions is stored under its name."""
     base = Path(card.base).name
     if adapter is None:
         return base

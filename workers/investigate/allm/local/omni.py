@@ -1,4 +1,4 @@
-"""Qwen2.5-Omni's thinker: the half that hears and writes."""
+"""Qwen2.5-Omni's thinker: the half that takes audio and writes text."""
 
 import re
 from collections.abc import Sequence
@@ -69,5 +69,5 @@ class OmniNetwork(Network):
 
 
 def _plain(text: str) -> str:
-    """Text such as stored evidence cannot open a turn of its own."""
+    """Text such as a stored rationale cannot open a turn of its own."""
     return text.replace("<|", "< |")

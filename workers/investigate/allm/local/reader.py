@@ -11,7 +11,7 @@ from workers.investigate.allm.local.network import Network
 
 
 class Reader:
-    """A pass costs nearly as much for one token as for ten, so it reads ahead along a guess, and backs up if wrong."""
+    """A pass costs nearly as much for one token as for ten, so it decodes a guess speculatively, and rolls back."""
 
     def __init__(self, network: Network) -> None:
         self._network, self._cache = network, DynamicCache(config=network.decoder.config)

@@ -56,7 +56,7 @@ class Compact:
         return Form(pattern, guess=lambda start: self._likely(clip, said + start, results))
 
     def _likely(self, clip: Clip, said: str, results: Sequence[Result]) -> str:
-        """Once the model has said what it hears, the rest usually goes by the book."""
+        """Once the model has said what it hears, the rest is usually what the planner would do."""
         first_line, is_whole, _ = said.partition("\n")
         if not is_whole:
             return ""

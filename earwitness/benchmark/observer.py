@@ -14,7 +14,7 @@ from earwitness_core.nats import subjects
 from earwitness_core.results import Alert, StreamEvent
 
 
-class Witness:
+class Observer:
     def __init__(self, calls: Sequence[Call]) -> None:
         self._calls = {call.stream_id: call for call in calls}
         self._asked_at: dict[str, float] = {}
