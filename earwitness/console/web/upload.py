@@ -54,20 +54,20 @@ UPLOADS = web.AppKey("uploads", Uploads)
 
 @routes.post("/api/scan")
 async def _scan(request: web.Request) -> web.Response:
-    trials, as_report = request.app[UPLOADS], request.query.get("format") == "html"
+    uploads, as_report = request.app[UPLOADS], request.query.get("format") == "html"
     name = display_name(request.query.get("name", "")[:255] or "upload")
-    if trials.uploads >= _MAX_UPLOADS:
+    if uploads.uploads >= _MAX_UPLOADS:
         raise RefusalError(429, f"{_MAX_UPLOADS} recordings are being scanned already; try again shortly")
-    trials.uploads += 1
+    uploads.uploads += 1
     try:
-        with trials.scratch_file() as upload:
+        with uploads.scratch_file() as upload:
             await _receive(request, upload.write)
             upload.seek(0)
-            text = await trials.scan(upload, name, as_report)
+            text = await uploads.scan(upload, name, as_report)
     except InputError as error:
         raise RefusalError(422, f"{name}: {error}") from error
     finally:
-        trials.uploads -= 1
+        uploads.uploads -= 1
     return web.Response(text=text, content_type="text/html" if as_report else "application/json")
 
 
