@@ -1,5 +1,8 @@
 """Failures that a user can act on. Each message is one line that names the cause."""
 
+import re
+import traceback
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -32,6 +35,25 @@ class BusError(EarwitnessError):
 
 class MessageError(EarwitnessError):
     """A message does not follow its schema."""
+
+
+def is_expected(error: BaseException) -> bool:
+    """False for a bug, or a broken installation."""
+    return isinstance(error, EarwitnessError | OSError)
+
+
+def describe_failure(error: BaseException) -> str:
+    """One line for any error. A library's words lose their URLs, which may hold secrets; a bug says where it arose."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, EarwitnessError):
+        return str(error)
+    text = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+    text = re.sub(r"\w+://\S*", "(a URL)", text.partition("\n")[0])[:300].encode(errors="replace").decode()
+    if is_expected(error):
+        return text or type(error).__name__
+    where = [f" at {Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    return f"an internal error, {type(error).__name__}{''.join(where[-1:])}{text and f': {text}'}"
 
 
 def describe_invalid(error: "ValidationError") -> str:

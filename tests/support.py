@@ -31,9 +31,10 @@ def write_audio(path, audio, codec="pcm_s16le", rate=16_000, video=False, tags=(
     return path
 
 
-def cli(*arguments, command=COMMAND, **options):
+def cli(*arguments, command=COMMAND, has_bug=False, **options):
     done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
+    assert ("an internal error" in done.stdout + done.stderr) == has_bug, done.stdout + done.stderr
     return done
 
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from earwitness import terminal
+from earwitness.isolation import isolated
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.corpus.manifest import Recording
 from earwitness_core.audio import SAMPLE_RATE, Samples, from_pcm16, to_pcm16
 from earwitness_core.errors import InputError
 from earwitness_core.messages import digest
 from earwitness_core.results import ScanFailure
-from streamer.media.decode import Decoder, display_name
+from streamer.media.decode import Decoder
 from workers.bank.entries import Entry
 from workers.bank.exemplars import ExemplarBank, PieceScores
 
@@ -31,10 +32,7 @@ def read_examples(bank: ExemplarBank, recordings: Sequence[Recording]) -> list[l
     """One item for each recording."""
 
     def attempt(recording: Recording) -> list[Example] | ScanFailure:
-        try:
-            return _examples(bank, recording)
-        except InputError as error:
-            return ScanFailure(source=display_name(recording.path), error=str(error))
+        return isolated(recording.path, lambda: _examples(bank, recording))
 
     with terminal.progress_bars() as progress:
         results = ordered_map(attempt, recordings, usable_cores())

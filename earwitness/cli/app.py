@@ -1,27 +1,13 @@
-"""The `earwitness` program."""
+"""The `earwitness` program. It imports no library before it can report that one is broken."""
 
 import gc
 import os
 import sys
 import threading
-from typing import Annotated
+import traceback
+from typing import NoReturn
 
-import typer
-from typer import Exit, Option
-
-from earwitness.cli.commands import allm, models, reviewing, running, sources
-from earwitness_core.errors import EarwitnessError
-
-app = typer.Typer(
-    help="A real-time audio deepfake monitor.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for group in (reviewing, sources, running, models, allm):
-    app.add_typer(group.commands)
+from earwitness_core.errors import describe_failure, is_expected
 
 _START_UP_S = 2
 _EXTRAS = {
@@ -33,38 +19,33 @@ _EXTRAS = {
 }
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"earwitness {version('earwitness')}")
-        raise Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")] = False,
-) -> None:
-    pass
-
-
 def main() -> None:
+    """Exits with 2 on any error, where Python would exit with 1, which means "fake"."""
     # NumPy's and faiss's own thread pools only spin on work this small; the settings give the threads that matter.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _spare_start_up_collections()
     try:
-        app()
-    except EarwitnessError as error:
-        _fail(str(error))
-    except ModuleNotFoundError as error:
-        extra = _EXTRAS.get(str(error.name))
-        if extra is None:
-            raise
-        _fail(f"this needs {error.name}: in a clone of the project, run pip install '.[{extra}]'")
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        _run_command()
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        _fail(error)
     finally:
         gc.freeze()  # spares the collection at exit
+
+
+def _run_command() -> None:
+    from typer import Exit
+
+    from earwitness.cli.commands.root import app
+
+    try:
+        app()
+    except SystemExit as ending:
+        # Typer and Rich exit with 1 of their own accord, as when the output's reader has gone.
+        if ending.code == 1 and not isinstance(ending.__context__, Exit):
+            sys.exit(2)
+        raise
 
 
 def _spare_start_up_collections() -> None:
@@ -75,8 +56,14 @@ def _spare_start_up_collections() -> None:
     gc.set_threshold(5_000)
 
 
-def _fail(message: str) -> None:
-    from earwitness.terminal import show_error
-
-    show_error(message)
-    sys.exit(2)
+def _fail(error: BaseException) -> NoReturn:
+    try:
+        message = describe_failure(error)
+        if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(str(error.name))):
+            message = f"this needs {error.name}: in a clone of the project, run pip install '.[{extra}]'"
+        elif not is_expected(error):
+            traceback.print_tb(error.__traceback__)
+        printable = "".join(letter if letter.isprintable() else "\N{REPLACEMENT CHARACTER}" for letter in message)
+        print(f"error: {printable}", file=sys.stderr)
+    finally:  # standard error may be closed
+        sys.exit(2)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from earwitness import terminal
-from earwitness_core.errors import BusError, EarwitnessError, InputError, ModelError
+from earwitness_core.errors import BusError, InputError, ModelError, describe_failure, is_expected
 from earwitness_core.settings import Settings
 from workers.models.gpu.builds import GPU_BUILD, installed_build
 
@@ -50,17 +50,18 @@ def run(url: str | None, settings: Settings) -> int:
         "portaudio": _portaudio,
         "ffmpeg": doctor.ffmpeg,
     }
-    causes: dict[str, str] = {}
+    causes, status = dict[str, str](), 0
     for name, check in checks.items():
         try:
             mark, detail = ("ok    ", "green"), check()
         except _NoteError as note:
             mark, detail = ("note  ", "yellow"), str(note)
-        except (EarwitnessError, ImportError, AttributeError, OSError) as error:  # the last three: a damaged package
-            first = causes.setdefault(str(error), name)
-            mark, detail = ("FAILED", "bold red"), str(error) if first == name else f"for the same cause as {first}"
+        except Exception as error:
+            status = max(status, 1 if is_expected(error) else 2)
+            first = causes.setdefault(cause := describe_failure(error), name)
+            mark, detail = ("FAILED", "bold red"), cause if first == name else f"for the same cause as {first}"
         terminal.out.print(Text.assemble(mark, f" {name:<10}", terminal.printable(detail)))
-    return int(bool(causes))
+    return status
 
 
 class _Doctor:

@@ -8,14 +8,13 @@ from rich.table import Table
 from earwitness import terminal
 from earwitness.evaluation.report import DomainReport, Estimate, Report, build_report
 from earwitness.evaluation.trials import Trial, TrialRunner
+from earwitness.isolation import isolated
 from earwitness.monitor import Monitor
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.corpus.manifest import Recording
 from earwitness.training.corpus.selection import Selection
-from earwitness_core.errors import InputError
 from earwitness_core.results import ScanFailure
 from earwitness_core.settings import Settings
-from streamer.media.decode import display_name
 
 _WORST_GROUPS = 12
 
@@ -29,10 +28,7 @@ def run(selection: Selection, channel: str, onsets: bool, plot: Path | None, as_
     runner = TrialRunner(Monitor(settings), pool, channel, onsets)
 
     def attempt(numbered: tuple[int, Recording]) -> Trial | ScanFailure:
-        try:
-            return runner.run(*numbered)
-        except InputError as error:
-            return ScanFailure(source=display_name(numbered[1].path), error=str(error))
+        return isolated(numbered[1].path, lambda: runner.run(*numbered))
 
     with terminal.progress_bars() as progress:
         outcomes = list(

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from rich.progress import Progress
 
 from earwitness import terminal
+from earwitness.isolation import isolated
 from earwitness.monitor import Monitor
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.reports.outputs import Outputs
 from earwitness.reports.recording import Illustrator, RecordingDecoder, Scanned
 from earwitness_core.audio import seconds
-from earwitness_core.errors import InputError
 from earwitness_core.messages import Score
 from earwitness_core.results import Alert, ScanFailure, ScanResult
 from earwitness_core.settings import Settings
@@ -96,15 +96,16 @@ class _Scanner:
     def scan(self, source: str | ScanFailure) -> _Scan:
         if isinstance(source, ScanFailure):
             return _Scan(source)
+        scan = isolated(source, lambda: self._scan(source))
+        return _Scan(scan) if isinstance(scan, ScanFailure) else scan
+
+    def _scan(self, source: str) -> _Scan:
         name, timeline = display_name(source), terminal.Timeline(self._monitor.stages.manifest)
-        try:
-            if self._illustrator is None:
-                return _Scan(self._judge(Decoder(source), name, timeline), timeline)
-            with TemporaryFile() as spool:
-                result = self._judge(recording := RecordingDecoder(source, spool), name, timeline)
-                return _Scan(result, timeline, self._illustrator.illustrate(result, recording, source))
-        except InputError as error:
-            return _Scan(ScanFailure(source=name, error=str(error)))
+        if self._illustrator is None:
+            return _Scan(self._judge(Decoder(source), name, timeline), timeline)
+        with TemporaryFile() as spool:
+            result = self._judge(recording := RecordingDecoder(source, spool), name, timeline)
+            return _Scan(result, timeline, self._illustrator.illustrate(result, recording, source))
 
     def _judge(self, decoder: Decoder, name: str, timeline: terminal.Timeline) -> ScanResult:
         bar = None

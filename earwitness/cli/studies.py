@@ -9,7 +9,8 @@ from rich.table import Table
 from earwitness import terminal
 from earwitness.adaptation.examples import read_examples
 from earwitness.evaluation.adaptation import measure_adaptation
-from earwitness.evaluation.composites import MIXED, SYSTEMS, CompositeReport, build_report, examine
+from earwitness.evaluation.composites import MIXED, SYSTEMS, CompositeReport, Outcome, build_report, examine
+from earwitness.isolation import isolated
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.stages import Stages
 from earwitness.training.corpus.composer import Composer, Condition
@@ -24,14 +25,21 @@ def composites(recordings: Sequence[Recording], count: int, seed: int, as_json: 
     composer.check()
     conditions: list[Condition] = [*MIXED, "splice"]
     keys = list(product(conditions, range(count)))
+
+    def attempt(key: tuple[Condition, int]) -> Outcome | ScanFailure:
+        return isolated(f"{key[0]} composite {key[1]}", lambda: examine(kit, composer.compose(*key)))
+
     with terminal.progress_bars() as progress:
-        outcomes = ordered_map(lambda key: examine(kit, composer.compose(*key)), keys, usable_cores())
-        report = build_report(list(progress.track(outcomes, len(keys), description="composites")), kit.separator.name)
+        results = list(progress.track(ordered_map(attempt, keys, usable_cores()), len(keys), description="composites"))
+    outcomes, failures = [result for result in results if isinstance(result, Outcome)], _show_failures(results)
+    if lacking := sorted(set(conditions) - {outcome.condition for outcome in outcomes}):
+        raise InputError(f"every {lacking[0]} composite failed")
+    report = build_report(outcomes, kit.separator.name)
     if as_json:
         print(report.model_dump_json())
     else:
         _show_composites(report)
-    return 0
+    return 2 if failures else 0
 
 
 def adaptation(recordings: Sequence[Recording], as_json: bool, settings: Settings) -> int:
@@ -40,9 +48,7 @@ def adaptation(recordings: Sequence[Recording], as_json: bool, settings: Setting
     stages = Stages(settings)
     results = read_examples(stages.bank, recordings)
     report = measure_adaptation(stages, contents.pop(), [result for result in results if isinstance(result, list)])
-    failures = [result for result in results if isinstance(result, ScanFailure)]
-    for failure in failures:
-        terminal.show_error(f"{failure.source}: {failure.error}")
+    failures = _show_failures(results)
     if as_json:
         print(report.model_dump_json())
     else:
@@ -51,6 +57,13 @@ def adaptation(recordings: Sequence[Recording], as_json: bool, settings: Setting
             table.add_row(system, *(f"{row[system]:.1%}" for row in report.eer.values()))
         terminal.out.print(table)
     return 2 if failures else 0
+
+
+def _show_failures(results: Sequence[object]) -> list[ScanFailure]:
+    failures = [result for result in results if isinstance(result, ScanFailure)]
+    for failure in failures:
+        terminal.show_error(f"{failure.source}: {failure.error}")
+    return failures
 
 
 def _show_composites(report: CompositeReport) -> None:

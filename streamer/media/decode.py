@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
@@ -150,7 +150,7 @@ class Decoder:
             target, options = source, {"protocol_whitelist": "none"}
         # No failure is chained: FFmpeg's own message repeats the URL, credentials included.
         try:
-            return av.open(target, "r", container_options=options, timeout=timeout, **_ANY_TAGS)
+            return cast(InputContainer, av.open(target, "r", container_options=options, timeout=timeout, **_ANY_TAGS))
         except (av.InvalidDataError, av.EOFError):
             unknown = InputError("it is not audio in a known format, or its header is damaged")
             raise (self._relay and self._relay.failure()) or unknown from None

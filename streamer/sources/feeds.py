@@ -13,7 +13,7 @@ import structlog
 from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential, wait_random
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
-from earwitness_core.errors import InputError, SettingsError
+from earwitness_core.errors import InputError, SettingsError, describe_failure
 from earwitness_core.settings.ingest import FeedSettings
 from streamer.clipping.clips import Reader, open_source
 from streamer.clipping.leg_clock import JITTER_S, STALL_S
@@ -102,10 +102,9 @@ class Feed:
         began_at, is_awaited, self._heard_at = time.monotonic(), False, None
         try:
             problem = self._read(open_source(self._url, self._settings.track))
-        except InputError as error:
-            problem, is_awaited = str(error), isinstance(error, NothingArrivedError) and is_listener(self._url)
-        except Exception as error:  # a feed outlives any fault; the message might repeat the URL
-            problem = f"an internal error: {type(error).__name__}"
+        except Exception as error:  # a feed outlives any fault
+            problem = describe_failure(error)
+            is_awaited = isinstance(error, NothingArrivedError) and is_listener(self._url)
         if problem != self._last_problem and not self._stop.is_set():
             self._last_problem = problem
             log.warning("feed is down; retrying", stream_id=self._settings.id, cause=problem)

@@ -13,14 +13,14 @@ import structlog
 from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
-from earwitness_core.errors import BusError
+from earwitness_core.errors import BusError, describe_failure
 from earwitness_core.messages import Clip, Leg, digest
 from earwitness_core.nats.bus import TRANSIENT, describe
 from earwitness_core.settings.ingest import AudioSettings, FolderSettings
 from streamer.clipping.clips import read_clips
 from streamer.clipping.windowing import new_connection, stream_name
 from streamer.intake import Intake, fitted_metadata
-from streamer.media.decode import Decoder
+from streamer.media.decode import Decoder, display_name
 from streamer.media.files import audio_files
 from streamer.pauses import PauseGate
 from streamer.publish import publish_clips, wait_for_room
@@ -78,8 +78,14 @@ class FolderWatcher:
             await wait_for_room(self._intake.js)
             if _stamp(path) != stamp:
                 return
-            await self._send(path)
-            await self._sent.put(key, record)
+            try:
+                await self._send(path)
+            except (*TRANSIENT, BusError):
+                raise
+            except Exception as error:  # not noted as sent, so it is tried again after a restart
+                log.error("a file cannot be sent", file=display_name(path), cause=describe_failure(error))
+            else:
+                await self._sent.put(key, record)
         self._done[path] = stamp
 
     async def _send(self, path: Path) -> None:
@@ -100,10 +106,11 @@ def _clips_of(path: Path, leg: Leg, audio: AudioSettings) -> Iterator[Clip]:
             last[clip.leg.channel] = clip
             yield clip
     except Exception as error:
-        log.warning("a file cannot be analysed", file=leg.metadata["file"], cause=describe(error))
+        cause = describe_failure(error)
+        log.warning("a file cannot be analysed", file=leg.metadata["file"], cause=cause)
         for clip in last.values():
             at = clip.end_sample
-            yield Clip(leg=clip.leg, kind="end", start_sample=at, end_sample=at, note=describe(error)[:512])
+            yield Clip(leg=clip.leg, kind="end", start_sample=at, end_sample=at, note=cause[:512])
 
 
 def _stamp(path: Path) -> Stamp | None:

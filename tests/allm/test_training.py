@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, WhisperConfig, WhisperModel
 from typer.testing import CliRunner
 
-from earwitness.cli.app import app
+from earwitness.cli.commands.root import app
 from earwitness.evaluation.composites import MIXED
 from earwitness.training.allm import train as training
 from earwitness.training.allm.fit import encode, summed_loss

@@ -13,6 +13,7 @@ from earwitness_core.errors import InputError
 from earwitness_core.messages import STALLED_NOTE
 from streamer.media import urls
 from streamer.media.decode import Decoder, display_name
+from streamer.sources import folder as watching
 from tests.sources import peers
 from tests.sources.rig import audio_of, delay_of, gaps_of, likeness, needs, new_id, running_site, wait_for
 from tests.support import cli, json_lines, write_audio
@@ -164,3 +165,32 @@ def test_a_missing_portaudio_affects_the_microphone_alone():
     script = "import ctypes.util; ctypes.util.find_library = lambda name: None; import streamer.ingest; "
     done = cli("devices", command=[sys.executable, "-c", script + "from earwitness.cli.app import main; main()"])
     assert (done.returncode, "libportaudio2" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("step", ["Decoder", "stream_name"])
+async def test_a_bug_fails_one_file_of_a_watched_folder(nats_url, speech, tmp_path, monkeypatch, step):
+    sound, name = getattr(watching, step), f"z{new_id()}"
+    monkeypatch.setattr(watching, step, lambda given: {}["bug"] if "cursed" in str(given) else sound(given))
+    for stem in ("cursed", name):
+        write_audio(tmp_path / f"{stem}.wav", speech)
+    with capture_logs() as logs:
+        async with running_site(nats_url, folders=[{"path": tmp_path, "settle_s": 0.1}]) as site:
+            assert len(audio_of(await site.ended(name))) == len(speech)
+    [failure] = [line for line in logs if "cause" in line]
+    assert failure["file"].endswith("cursed.wav") and failure["cause"].startswith("an internal error, KeyError")
+
+
+async def test_a_feed_outlives_a_bug_and_keeps_its_url_out_of_the_log(bus, speech, tmp_path, monkeypatch):
+    def open_source(url, track):
+        monkeypatch.undo()
+        raise ValueError(f"cannot open {url}")
+
+    monkeypatch.setattr("streamer.sources.feeds.open_source", open_source)
+    name, file = new_id(), write_audio(tmp_path / "hunter2.wav", speech)
+    with capture_logs() as logs:
+        async with (
+            feeds.web_server(tmp_path, 0) as web,
+            running_site(bus, feeds=[{"id": name, "url": f"{web}/{file.name}"}]) as site,
+        ):
+            await wait_for(lambda: site.heard_s(name) >= 2)
+    assert "an internal error, ValueError" in repr(logs) and "hunter2" not in repr(logs)
