@@ -1,8 +1,9 @@
 """Streaming decode of files, standard input and URLs."""
 
+import errno
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -14,9 +15,11 @@ from av.container import InputContainer
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError
 from streamer.media.gaps import DAMAGED_NOTE, LOSS_NOTE, Gap, gaps_as_nan
+from streamer.media.hls import HLS_OPTIONS, HlsFetcher
 from streamer.media.resample import Resampler
 from streamer.media.srt import PYAV_HAS_SRT, SrtRelay
 from streamer.media.timestamps import Timestamps
+from streamer.media.tls import PRIVATE_CA_HINT, verifying_options
 from streamer.media.truncation import is_truncated
 from streamer.media.urls import (
     OPEN_TIMEOUT_S,
@@ -35,6 +38,9 @@ _MAX_DAMAGED_PACKETS_IN_A_ROW = 500
 _WAITED_S = 0.003
 # Tags need not be UTF-8. av 19 always escapes such bytes, and has dropped the argument that av 18 needs for it.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
+# The others follow links, and FFmpeg does that without the options that verify a certificate.
+_SINGLE_REQUEST_FORMATS = ",".join(av.formats_available - {"hls", "dash", "concat", "imf"})
+_REFUSED_OR_UNKNOWN = f"its host is unknown or hung up, or its TLS certificate is not trusted; {PRIVATE_CA_HINT}"
 
 Source = str | Path | BinaryIO
 
@@ -48,6 +54,7 @@ class Decoder:
         self._is_url = is_url(source)
         with ExitStack() as resources:
             self._relay: SrtRelay | None = None
+            self._hls: HlsFetcher | None = None
             self._container = resources.enter_context(self._open(source, resources))
             self._stream = _choose_track(self._container, track)
             self._resources = resources.pop_all()
@@ -83,10 +90,12 @@ class Decoder:
                     yield piece
             except av.FFmpegError as error:
                 if not decoded:
-                    raise InputError(f"it cannot be decoded: {_reason(error)}") from None
+                    raise self._fetch_failure() or InputError(f"it cannot be decoded: {_reason(error)}") from None
                 self.cut_short = f"reading stopped after {decoded / SAMPLE_RATE:.1f} s: {_reason(error)}"
             if not decoded:
-                raise InputError("it holds no decodable audio")
+                raise self._fetch_failure() or InputError("it holds no decodable audio")
+            if failure := self._fetch_failure():
+                self.cut_short = str(failure)
             regular_file = self._path if self._path and self._path.is_file() else None
             if not self.cut_short and is_truncated(self._stream, decoded / SAMPLE_RATE, regular_file):
                 self.cut_short = f"the file is truncated after {decoded / SAMPLE_RATE:.1f} s"
@@ -132,7 +141,7 @@ class Decoder:
 
     def _open(self, source: Source, resources: ExitStack) -> InputContainer:
         # The protocol lists stop a playlist disguised as audio from reaching the network, or a URL from reading files.
-        timeout = None
+        timeout, uses_tls = None, False
         target: str | BinaryIO
         if self._path is not None:
             _check_readable(self._path)
@@ -141,6 +150,8 @@ class Decoder:
             target, options = "pipe:0", {"protocol_whitelist": "pipe", "probesize": "16384", "analyzeduration": "1"}
         elif isinstance(source, str):
             (target, options), timeout = ffmpeg_input(source), (OPEN_TIMEOUT_S, read_timeout_s(source))
+            if uses_tls := "tls" in options["protocol_whitelist"].split(","):
+                options |= resources.enter_context(verifying_options())
             if scheme_of(source) == "srt" and not PYAV_HAS_SRT:
                 self._relay = SrtRelay(target)
                 resources.callback(self._relay.close)
@@ -150,13 +161,23 @@ class Decoder:
             target, options = source, {"protocol_whitelist": "none"}
         # No failure is chained: FFmpeg's own message repeats the URL, credentials included.
         try:
-            return cast(InputContainer, av.open(target, "r", container_options=options, timeout=timeout, **_ANY_TAGS))
+            if "https" in options["protocol_whitelist"].split(","):
+                with suppress(av.ArgumentError):  # which is how FFmpeg refuses a format
+                    return _input(target, options | {"format_whitelist": _SINGLE_REQUEST_FORMATS}, timeout=timeout)
+                self._hls = HlsFetcher()
+                return _input(target, HLS_OPTIONS, timeout=timeout, format="hls", io_open=self._hls.open)
+            return _input(target, options, timeout=timeout)
         except (av.InvalidDataError, av.EOFError):
             unknown = InputError("it is not audio in a known format, or its header is damaged")
-            raise (self._relay and self._relay.failure()) or unknown from None
+            raise (self._relay and self._relay.failure()) or self._fetch_failure() or unknown from None
         except av.FFmpegError as error:
             kind = NothingArrivedError if isinstance(error, av.ExitError | TimeoutError) else InputError
-            raise kind(f"it cannot be opened: {_reason(error)}") from None
+            reason = _REFUSED_OR_UNKNOWN if uses_tls and error.errno == errno.EIO else _reason(error)
+            raise self._fetch_failure() or kind(f"it cannot be opened: {reason}") from None
+
+    def _fetch_failure(self) -> InputError | None:
+        failure = self._hls and self._hls.failure
+        return InputError(f"part of it cannot be fetched: {failure}") if failure else None
 
 
 def read_mono(source: Source, max_s: float = float("inf"), channel: int | None = None) -> Samples:
@@ -170,6 +191,10 @@ def read_mono(source: Source, max_s: float = float("inf"), channel: int | None =
     audio = np.concatenate(blocks)
     mono: Samples = audio.mean(axis=1) if channel is None else audio[:, channel]
     return mono
+
+
+def _input(target: str | BinaryIO, options: dict[str, str], **arguments: Any) -> InputContainer:
+    return cast(InputContainer, av.open(target, "r", container_options=options, **arguments, **_ANY_TAGS))
 
 
 def _choose_track(container: InputContainer, track: str | None) -> AudioStream:
