@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator
 
 import structlog
 from nats.js import JetStreamContext
-from nats.js.errors import NotFoundError
-from nats.js.kv import KeyValue
 
 from earwitness_core.audio import Framing, seconds
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
 from earwitness_core.nats import queues
+from earwitness_core.nats.buckets import open_bucket as open_bucket
 from earwitness_core.nats.bus import TRANSIENT, describe
-from earwitness_core.settings import NatsSettings
 from streamer.clipping.context import ContextBuilder
 
 log = structlog.get_logger()
@@ -22,13 +20,6 @@ log = structlog.get_logger()
 _OUTAGE_S = 60
 _LIVE_BURST_S = 60
 _BACKLOG_CHECK_CLIPS, _MAX_BACKLOG = 50, 100
-
-
-async def open_bucket(js: JetStreamContext, name: str, settings: NatsSettings, ttl_s: float | None = None) -> KeyValue:
-    try:
-        return await js.key_value(name)
-    except NotFoundError:
-        return await js.create_key_value(bucket=name, ttl=ttl_s, replicas=settings.replicas)
 
 
 async def publish_clip(js: JetStreamContext, clip: Clip) -> None:

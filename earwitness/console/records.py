@@ -3,12 +3,13 @@
 from typing import Self, TypeVar
 
 from nats.js import JetStreamContext
-from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 from pydantic import BaseModel
 
 from earwitness_core.nats import subjects
+from earwitness_core.nats.buckets import open_bucket
 from earwitness_core.nats.bus import bucket_entries
+from earwitness_core.settings import NatsSettings
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -19,15 +20,8 @@ class Records:
         self.stream = subjects.bucket_stream(name)
 
     @classmethod
-    async def open(cls, js: JetStreamContext, name: str, replicas: int, ttl_s: float = 0) -> Self:
-        try:
-            records = cls(js, await js.key_value(name), name)
-        except NotFoundError:
-            return cls(js, await js.create_key_value(bucket=name, ttl=ttl_s, replicas=replicas), name)
-        config = (await js.stream_info(records.stream)).config
-        if (config.max_age or 0) != ttl_s or (config.num_replicas or 1) < replicas:
-            await js.update_stream(config.evolve(max_age=ttl_s, num_replicas=max(replicas, config.num_replicas or 1)))
-        return records
+    async def open(cls, js: JetStreamContext, name: str, settings: NatsSettings, ttl_s: float = 0) -> Self:
+        return cls(js, await open_bucket(js, name, settings, ttl_s, apply_limits=True), name)
 
     def key_of(self, subject: str) -> str:
         return subject.removeprefix(subjects.bucket_key(self._name, ""))

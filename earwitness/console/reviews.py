@@ -53,4 +53,4 @@ async def alert_retention_s(js: JetStreamContext) -> float:
 
 async def open_reviews(js: JetStreamContext, settings: NatsSettings) -> Records:
     """Reviews are kept as long as alerts."""
-    return await Records.open(js, names.REVIEWS, settings.replicas, await alert_retention_s(js))
+    return await Records.open(js, names.REVIEWS, settings, await alert_retention_s(js))

@@ -43,7 +43,7 @@ class Stores:
         await ensure_layout(js, settings.nats)
         return cls(
             await open_reviews(js, settings.nats),
-            await Records.open(js, names.MUTES, settings.nats.replicas),
+            await Records.open(js, names.MUTES, settings.nats),
             await EvidenceStore.open(js, settings.nats),
             await SharedBank.open(js, settings),
         )

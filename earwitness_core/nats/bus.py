@@ -16,6 +16,7 @@ from nats.js.kv import KeyValue
 from earwitness_core.errors import BusError
 from earwitness_core.nats import subjects
 from earwitness_core.nats.access import connection_options
+from earwitness_core.nats.buckets import open_bucket
 from earwitness_core.settings import NatsSettings
 
 log = structlog.get_logger()
@@ -112,14 +113,8 @@ async def ensure_layout(js: JetStreamContext, settings: NatsSettings, apply_limi
     ):
         config = config.evolve(duplicate_window=_DUPLICATE_WINDOW_S, num_replicas=settings.replicas)
         await ensure_stream(js, config, apply_limits)
-    for bucket, ttl in _BUCKET_TTLS_S.items():
-        try:
-            current = (await js.stream_info(subjects.bucket_stream(bucket))).config
-        except NotFoundError:
-            await js.create_key_value(bucket=bucket, ttl=ttl, replicas=settings.replicas)
-            continue
-        if apply_limits and (current.num_replicas or 1) < settings.replicas:
-            await js.update_stream(current.evolve(num_replicas=settings.replicas))
+    for bucket, ttl_s in _BUCKET_TTLS_S.items():
+        await open_bucket(js, bucket, settings, ttl_s, apply_limits=apply_limits)
 
 
 async def ensure_stream(js: JetStreamContext, config: StreamConfig, apply_limits: bool) -> None:

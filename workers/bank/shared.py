@@ -17,6 +17,7 @@ from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.errors import MessageError, ModelError
 from earwitness_core.messages import digest
 from earwitness_core.nats import subjects
+from earwitness_core.nats.buckets import open_bucket
 from earwitness_core.nats.bus import TRANSIENT
 from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.nats.inbox import keep_running
@@ -41,12 +42,7 @@ class SharedBank:
 
     @classmethod
     async def open(cls, js: JetStreamContext, settings: Settings) -> Self:
-        try:
-            bucket = await js.key_value(subjects.BANK)
-        except NotFoundError:
-            storage = StorageType.FILE if settings.nats.audio_on_disk else StorageType.MEMORY
-            bucket = await js.create_key_value(bucket=subjects.BANK, storage=storage, replicas=settings.nats.replicas)
-        return cls(js, bucket, settings)
+        return cls(js, await open_bucket(js, subjects.BANK, settings.nats, holds_audio=True), settings)
 
     async def revisions(self) -> dict[str, int]:
         """Of each exemplar, by id. No audio is read."""
