@@ -1,6 +1,5 @@
 """Shares the partitions among the track workers that are alive."""
 
-import math
 import time
 import uuid
 from contextlib import suppress
@@ -17,7 +16,9 @@ class Leases:
     """A lease is a key that expires unless its owner keeps rewriting it."""
 
     def __init__(self, js: JetStreamContext, bucket: KeyValue) -> None:
-        self._js, self._bucket, self._owner = js, bucket, uuid.uuid4().hex
+        self._js, self._bucket = js, bucket
+        # Names sort by age, so a worker that joins takes its own share and moves nothing else.
+        self._owner = f"{time.time_ns():016x}{uuid.uuid4().hex}"
         self.held: dict[int, int] = {}
         """The key's revision, by partition."""
         self._good_until = 0.0
@@ -31,7 +32,7 @@ class Leases:
         began = time.monotonic()
         await self._bucket.put(f"worker.{self._owner}", b"alive")
         entries = {entry.key: entry for entry in await leader_entries(self._js, LEASES) if entry.value}
-        share = math.ceil(PARTITIONS / max(1, sum(key.startswith("worker.") for key in entries)))
+        share = self._share({key.removeprefix("worker.") for key in entries if key.startswith("worker.")})
         owner, held = self._owner.encode(), {}
         for partition in range(PARTITIONS):
             entry = entries.get(f"partition.{partition}")
@@ -52,3 +53,9 @@ class Leases:
         for partition in list(self.held):
             await self.release(partition)
         await self._bucket.delete(f"worker.{self._owner}")
+
+    def _share(self, alive: set[str]) -> int:
+        """The shares add up to all the partitions: the oldest workers take one each of the remainder."""
+        workers = sorted(alive | {self._owner})
+        each, remainder = divmod(PARTITIONS, len(workers))
+        return each + (workers.index(self._owner) < remainder)
