@@ -11,6 +11,8 @@ from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE
 from streamer.media.decode import read_mono
 from tests.support import ONSET_S, write_audio
 
+pytest_plugins = ["tests.leaked_tasks"]
+
 # Keeps the tests, and the commands that they start, away from the user's own bank and store.
 _STATE = tempfile.TemporaryDirectory(prefix="earwitness-tests-")
 os.environ["XDG_STATE_HOME"] = _STATE.name
