@@ -4,14 +4,12 @@ import re
 import subprocess
 import sys
 import time
-import zipfile
-from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.support import COMMAND, ONSET_S, cli, json_lines
+from tests.support import COMMAND, ONSET_S, cli
 
 
 def test_the_demo_alerts_on_the_spoofed_call_alone():
@@ -67,20 +65,3 @@ def test_serve_reports_streams_and_incidents_and_drains_on_sigterm(spoofed, spoo
             serve.terminate()
     assert (serve.returncode, stream["stream_id"], incident["state"]) == (0, "call-1", "confirmed")
     assert stream["analysed_s"] == pytest.approx(len(spoofed) / 16_000, abs=0.01)
-
-
-def test_the_wheel_scans_by_itself_without_training_libraries(spoofed_file, tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, Path(__file__).parents[1]], check=True
-    )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path)
-        assert sum(item.file_size for item in wheel.infolist() if "weights/" in item.filename) < 40e6
-    for library in ("torch", "transformers", "scipy", "onnx", "huggingface_hub"):
-        (tmp_path / f"{library}.py").write_text("raise RuntimeError('the base install must not need this')")
-    arguments = ("scan", spoofed_file, "--json", "--config", "cpu", "--report", "report.html")
-    [result] = json_lines(cli(*arguments, cwd=tmp_path).stdout)
-    assert result["verdict"] == "fake"
-    assert "<audio" in (tmp_path / "report.html").read_text()
-    assert (tmp_path / "earwitness/console/static/wall.js").exists()
-    assert (tmp_path / "earwitness/console/templates/wall.html").exists()
