@@ -50,6 +50,7 @@ class FolderWatcher:
             try:
                 for path, stamp in await asyncio.to_thread(self._settled):
                     await self._send_once(path, stamp)
+                    _raise_if_cancelled()
             except (*TRANSIENT, BusError) as error:
                 log.warning("a watched folder must wait", folder=str(self._root), cause=describe(error))
             await asyncio.sleep(self._poll_s)
@@ -96,6 +97,12 @@ class FolderWatcher:
         with closing(PauseGate(self._intake.pauses, leg.stream_id)) as gate:
             clips = _clips_of(path, leg, self._intake.settings.audio)
             await publish_clips(self._intake.js, clips, self._intake.framing, True, gate)
+
+
+def _raise_if_cancelled() -> None:
+    """nats-py uses `wait_for`, which in Python 3.11 loses a cancellation that comes together with the answer."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def _clips_of(path: Path, leg: Leg, audio: AudioSettings) -> Iterator[Clip]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -178,6 +179,22 @@ async def test_a_bug_fails_one_file_of_a_watched_folder(nats_url, speech, tmp_pa
             assert len(audio_of(await site.ended(name))) == len(speech)
     [failure] = [line for line in logs if "cause" in line]
     assert failure["file"].endswith("cursed.wav") and failure["cause"].startswith("an internal error, KeyError")
+
+
+async def test_a_watched_folder_stops_though_a_request_loses_the_cancellation(nats_url, speech, tmp_path, monkeypatch):
+    asked = asyncio.Event()
+
+    async def wait_for_room(_):
+        asked.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(60)
+
+    monkeypatch.setattr(watching, "wait_for_room", wait_for_room)
+    write_audio(tmp_path / "a.wav", speech)
+    async with running_site(nats_url, folders=[{"path": tmp_path, "settle_s": 0.1}]) as site:
+        await asked.wait()
+        stopping = asyncio.create_task(site.running.aclose())
+        assert (await asyncio.wait([stopping], timeout=30))[0]
 
 
 async def test_a_feed_outlives_a_bug_and_keeps_its_url_out_of_the_log(bus, speech, tmp_path, monkeypatch):
