@@ -38,8 +38,8 @@ class MessageError(EarwitnessError):
 
 
 def is_expected(error: BaseException) -> bool:
-    """False for a bug, or a broken installation."""
-    return isinstance(error, EarwitnessError | OSError)
+    """False for a bug, or a library that is there but broken."""
+    return isinstance(error, EarwitnessError | OSError | ModuleNotFoundError)
 
 
 def describe_failure(error: BaseException) -> str:

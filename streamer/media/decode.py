@@ -2,6 +2,7 @@
 
 import errno
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -41,6 +42,9 @@ _ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__versi
 # The others follow links, and FFmpeg does that without the options that verify a certificate.
 _SINGLE_REQUEST_FORMATS = ",".join(av.formats_available - {"hls", "dash", "concat", "imf"})
 _REFUSED_OR_UNKNOWN = f"its host is unknown or hung up, or its TLS certificate is not trusted; {PRIVATE_CA_HINT}"
+
+# A plain URL is given the TLS options too, in case it redirects.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=__name__)
 
 Source = str | Path | BinaryIO
 

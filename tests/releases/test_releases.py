@@ -248,7 +248,9 @@ def test_a_model_folder_with_tools_scores_as_it_did(site):
 def test_a_model_folder_without_tools_screens_as_it_did(site):
     assert not (site.model / "tools.json").exists()
     (real, fake), stored = site.program.json("scan", "real.wav", "fake.wav"), site.answers["scans"]
-    assert_same_judgement(real, stored[0])
+    # 0.2.0 had the same network, and changed how a file's seconds add up to its score.
+    assert_same_judgement(real, json.loads((HERE / "0.2.0/answers.json").read_text())["scans"][0])
+    assert (real["verdict"], real["models"]) == (stored[0]["verdict"], stored[0]["models"])
     assert (fake["verdict"], stored[1]["verdict"], fake["models"][0]) == ("fake", "fake", stored[1]["models"][0])
 
 
