@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from tests.releases.support import (
     sent_file_subject,
     write_recordings,
 )
-from tests.support import COMMAND
+from tests.support import COMMAND, json_lines
 
 SCORE_NOISE = 0.01
 """Integer kernels differ a little between processors."""
@@ -247,11 +248,14 @@ def test_a_model_folder_with_tools_scores_as_it_did(site):
 @pytest.mark.parametrize("site", ["0.1.0"], indirect=True)
 def test_a_model_folder_without_tools_screens_as_it_did(site):
     assert not (site.model / "tools.json").exists()
-    (real, fake), stored = site.program.json("scan", "real.wav", "fake.wav"), site.answers["scans"]
-    # 0.2.0 had the same network, and changed how a file's seconds add up to its score.
-    assert_same_judgement(real, json.loads((HERE / "0.2.0/answers.json").read_text())["scans"][0])
-    assert (real["verdict"], real["models"]) == (stored[0]["verdict"], stored[0]["models"])
-    assert (fake["verdict"], stored[1]["verdict"], fake["models"][0]) == ("fake", "fake", stored[1]["models"][0])
+    with (site.folder / "fake.wav").open("rb") as audio:
+        watching = site.program.start("watch", "-", "--json", stdin=audio, stdout=subprocess.PIPE, text=True)
+        first, *_, result = json_lines(watching.communicate()[0])
+    # The first alert is screening's alone. Later scores depend on the tools, which 0.1.0 did not have.
+    stored = site.stored("EARWITNESS_ALERTS")[0]
+    assert_holds(first, {key: stored[key] for key in ("state", "start_s", "end_s", "models")})
+    assert first["score"] == pytest.approx(stored["score"], abs=SCORE_NOISE)
+    assert result["verdict"] == site.answers["scans"][1]["verdict"] == "fake"
 
 
 @since_0_2
