@@ -14,10 +14,11 @@ from earwitness_core.audio import Framing
 from earwitness_core.errors import EarwitnessError
 from earwitness_core.messages import STALLED_NOTE, Clip, Leg
 from earwitness_core.settings import Settings
+from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clip_writer import ClipWriter
 from streamer.clipping.context import ContextBuilder
 from streamer.clipping.leg_clock import STALL_S, LegClock
-from streamer.clipping.windowing import Windower, new_connection, stream_name
+from streamer.clipping.windowing import Windower, new_connection
 from streamer.outbox import Outbox
 from streamer.pauses import PauseGate, Pauses
 

@@ -19,8 +19,9 @@ from earwitness.session import Session
 from earwitness_core.errors import InputError
 from earwitness_core.results import Alert, ScanFailure
 from earwitness_core.settings import Settings
+from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clips import open_source, read_clips
-from streamer.clipping.windowing import new_connection, stream_name
+from streamer.clipping.windowing import new_connection
 from streamer.media.decode import STDIN, display_name
 
 _STOP_WAIT_S = 2

@@ -1,6 +1,5 @@
 """Cuts blocks of any size into the same one-second clips."""
 
-import re
 import uuid
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -11,23 +10,15 @@ from pydantic import ValidationError
 
 from earwitness_core.audio import CLIP_SAMPLES, Samples, to_pcm16
 from earwitness_core.errors import InputError, describe_invalid
-from earwitness_core.messages import STALLED_NOTE, Clip, Leg, digest
+from earwitness_core.messages import STALLED_NOTE, Clip, Leg
 from earwitness_core.vocabulary import ChannelMode
 from streamer.clipping.keypad import KeypadBlanker
 from streamer.clipping.legs import LegSplitter
 from streamer.media.gaps import DAMAGED_NOTE, Gap
 
-_MAX_NAME = 128
-
 
 def as_gap(clip: Clip, note: str) -> Clip:
     return clip.model_copy(update={"kind": "gap", "note": note, "pcm": b""})
-
-
-def stream_name(text: str) -> str:
-    """A stream id made from a call id or a file name."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", text) or "stream"
-    return name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME - 21]}-{digest(ascii(text))}"
 
 
 def new_connection(stream_id: str, metadata: Mapping[str, str] | None = None) -> Leg:

@@ -17,8 +17,9 @@ from earwitness_core.errors import BusError, describe_failure
 from earwitness_core.messages import Clip, Leg, digest
 from earwitness_core.nats.bus import TRANSIENT, describe
 from earwitness_core.settings.ingest import AudioSettings, FolderSettings
+from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clips import read_clips
-from streamer.clipping.windowing import new_connection, stream_name
+from streamer.clipping.windowing import new_connection
 from streamer.intake import Intake, fitted_metadata
 from streamer.media.decode import Decoder, display_name
 from streamer.media.files import audio_files
