@@ -14,7 +14,8 @@ from earwitness.training.corpus import excerpts
 from earwitness.training.corpus.excerpts import CLIP_S, SHORTEST_CLIP_S, Excerpt
 from earwitness.training.corpus.fingerprints import FingerprintIndex
 from earwitness.training.corpus.manifest import Recording, read_labelled, write_manifest
-from earwitness.training.corpus.source_files import COMMON_VOICE_PREFIX, SourceFile, labelled_files, trim_silence
+from earwitness.training.corpus.silence import trim_silence
+from earwitness.training.corpus.source_files import COMMON_VOICE_PREFIX, SourceFile, labelled_files
 from earwitness.training.corpus.sources import PublicSource, Repository, open_repository
 from earwitness.training.corpus.vendors import vendor_of
 from earwitness_core.audio import SAMPLE_RATE, Samples

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from earwitness.training.corpus.source_files import SourceFile, frame_power, trim_silence
+from earwitness.training.corpus.silence import frame_power, trim_silence
+from earwitness.training.corpus.source_files import SourceFile
 from earwitness_core.audio import SAMPLE_RATE, Samples
 
 T = TypeVar("T")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -9,15 +10,15 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from earwitness.training.corpus.manifest import Recording
+from earwitness.training.corpus.silence import shorten_pauses, trim_silence
 from earwitness.training.corpus.sources import PublicSource, Repository, Rule
-from earwitness_core.audio import SAMPLE_RATE, Samples
+from earwitness_core.audio import Samples
 from earwitness_core.errors import InputError
 from streamer.media.decode import read_mono
 from streamer.media.files import AUDIO_SUFFIXES
 
 COMMON_VOICE_PREFIX = "common-voice-"
 """Marks the speaker ids that mean the same person in every source."""
-_FRAME = SAMPLE_RATE // 50
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class SourceFile:
     speaker: Speaker
 
     def decode(self, max_s: float) -> Samples:
+        read_s = math.inf if self.source.shorten_pauses else max_s
         try:
-            audio = read_mono(io.BytesIO(self.repository.read(self.blob)), max_s, self.rule.channel)
-            return trim_silence(np.nan_to_num(audio))
+            audio = read_mono(io.BytesIO(self.repository.read(self.blob)), read_s, self.rule.channel)
         except InputError:  # Git LFS pointers and broken uploads
             return np.zeros(0, np.float32)
+        audio = trim_silence(np.nan_to_num(audio))
+        return shorten_pauses(audio) if self.source.shorten_pauses else audio
 
     def recording(self, path: Path) -> Recording:
         """The manifest row of an excerpt stored at `path`."""
@@ -76,17 +79,6 @@ def labelled_files(source: PublicSource, repository: Repository) -> Iterator[Sou
         speaker = listed.get(PurePosixPath(path).stem) if source.speaker_tables else Speaker(source.speaker_of(path))
         if speaker:
             yield SourceFile(source, repository, path, blob, rule, speaker)
-
-
-def frame_power(audio: Samples) -> Samples:
-    power: Samples = np.square(audio[: len(audio) // _FRAME * _FRAME]).reshape(-1, _FRAME).mean(axis=1)
-    return power
-
-
-def trim_silence(audio: Samples) -> Samples:
-    power = frame_power(audio)
-    loud = np.flatnonzero(power > max(power.max(initial=0) * 10**-3.5, 1e-7))
-    return audio[loud[0] * _FRAME : (loud[-1] + 1) * _FRAME] if len(loud) else audio[:0]
 
 
 def _listed_speakers(

@@ -62,6 +62,8 @@ class PublicSource(BaseModel):
     speaker_tables: re.Pattern[str] | None = Field(None, exclude_if=lambda tables: tables is None)
     """Finds the tables, in Common Voice's format, that give each file's speaker. Files they omit are left out."""
     quota: Quota | None = Field(None, exclude_if=lambda quota: quota is None)
+    shorten_pauses: bool = Field(False, exclude_if=lambda shorten: not shorten)
+    """For one leg of a call, which is silent while the other party speaks."""
     basis: str = ""
     """What in the repository supports the labels."""
     rules: list[Rule]
