@@ -3,14 +3,14 @@
 import re
 
 _NAMES = """
-bland cartesia deepgram elevenlabs hume inworld lmnt minimax murf openai playht resemble retell rime sarvam
-smallest speechify vapi xai
+cartesia coefont deepgram elevenlabs hume inworld minimax murf nijivoice openai resemble rime sarvam speechify vapi xai
 """
 _VENDORS = {name: name for name in _NAMES.split()} | {
     "amazon": "amazon|polly",
     "fish": "fish audio",
     "google": "google|gemini|notebooklm",
     "microsoft": "azure|edge-tts",
+    "unknown": "voice agent|commercial voice",
 }
 
 
