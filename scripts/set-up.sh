@@ -28,6 +28,7 @@ find_python() {
 command -v nats-server >/dev/null || install nats-server
 if [ "${1:-}" = tests ] && command -v dpkg >/dev/null; then
     clients="chromium ffmpeg icecast2 libasound2-plugins libportaudio2 openssl pulseaudio pulseaudio-utils sip-tester"
+    clients="$clients libbcg729-0 libopencore-amrnb0 libopencore-amrwb0 libspeexdsp1 libvo-amrwbenc0" # the call chain
     # shellcheck disable=SC2086
     dpkg -s $clients >/dev/null 2>&1 || install $clients
 fi

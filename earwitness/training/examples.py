@@ -1,6 +1,6 @@
-"""Renders training examples once, in shards on disk: codecs cost as much as the network, so passes share them."""
+"""Renders training examples, and draws clips from them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,25 +9,31 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import signal
 
-from earwitness.training.corpus.channels import Rng, mix, random_channel, set_level
+from earwitness.training.corpus.channels import Codec, Rng, mix, random_channel, set_level
 from earwitness.training.corpus.manifest import Recording
 from earwitness.training.corpus.resynthesis import resynthesise
 from earwitness.training.corpus.tones import line_sound
-from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, Samples, to_pcm16
+from earwitness.training.layers import WINDOW_SAMPLES
+from earwitness.training.recipe import LONGEST_WINDOW_S, Emphasis
+from earwitness_core.audio import SAMPLE_RATE, Samples, to_pcm16
 from earwitness_core.vocabulary import CONTENTS, VOICES
 from streamer.media.decode import read_mono
 
-DOMAIN_SHARES = {"speech": 0.67, "singing": 0.11, "music": 0.11, "sound": 0.11}
-PIECE_SAMPLES = 3 * SAMPLE_RATE
+DOMAIN_SHARES = {"speech": 0.79, "singing": 0.07, "music": 0.07, "sound": 0.07}
 STEP = SAMPLE_RATE // 10
+PIECE_SAMPLES = LONGEST_WINDOW_S * SAMPLE_RATE + 2 * STEP
 NO_EXPERT = -1
-_CLIP_STEPS = CLIP_SAMPLES // STEP
+_CLIP_STEPS = WINDOW_SAMPLES // STEP
 _CODEC_DELAY = 1_200
+_FADE = 400
+# Singing, music and sound are heard on calls this much less often than speech is.
+_OTHER_CALLS = 0.3
 
-# One row for each place a clip may start. `expert` indexes CONTENTS; `recording` indexes the training list.
+# One row for each place a clip may start. `expert` indexes CONTENTS; `recording` indexes the training list;
+# `end` is where its piece ends.
 CROP = np.dtype(
     [("start", "i8"), ("content", "u1", len(CONTENTS)), ("expert", "i1"), ("fake", "?"), ("recording", "i4"),
-     ("resynthesised", "?"), ("weight", "f4")]
+     ("resynthesised", "?"), ("weight", "f4"), ("end", "i8")]
 )  # fmt: skip
 
 
@@ -36,9 +42,12 @@ class Augmentation:
     channels: bool = True
     resynthesis: float = 0.04
     """The share of real recordings turned into fakes."""
+    call: Codec | None = None
+    call_share: float = 0.0
+    """The share of speech that passes through `call` in place of a media channel."""
 
 
-def sampling_weights(recordings: Sequence[Recording]) -> NDArray[np.float64]:
+def sampling_weights(recordings: Sequence[Recording], emphasis: Sequence[Emphasis] = ()) -> NDArray[np.float64]:
     """Fixed shares for domains, equal ones for labels, and by the square root of their size for sources.
 
     Sources with both labels count double, since there the label is not given away by the recording conditions.
@@ -46,6 +55,8 @@ def sampling_weights(recordings: Sequence[Recording]) -> NDArray[np.float64]:
     sizes = Counter((row.domain, row.label, row.source) for row in recordings)
     paired = [(row.domain, "real" if row.is_fake else "fake", row.source) in sizes for row in recordings]
     weights = np.array([sizes[row.domain, row.label, row.source] ** -0.5 for row in recordings]) * np.add(paired, 1)
+    for rule in emphasis:
+        weights *= [rule.factor_for(row) for row in recordings]
     for domain, label in {(row.domain, row.label) for row in recordings}:
         members = np.array([(row.domain, row.label) == (domain, label) for row in recordings])
         weights[members] *= DOMAIN_SHARES[domain] / weights[members].sum()
@@ -53,18 +64,24 @@ def sampling_weights(recordings: Sequence[Recording]) -> NDArray[np.float64]:
 
 
 class Renderer:
-    def __init__(self, recordings: Sequence[Recording], augmentation: Augmentation) -> None:
+    def __init__(
+        self, recordings: Sequence[Recording], augmentation: Augmentation, emphasis: Sequence[Emphasis] = ()
+    ) -> None:
         self._recordings, self._augmentation = recordings, augmentation
-        self._weights = sampling_weights(recordings)
+        self._weights = sampling_weights(recordings, emphasis)
+        self._voices = defaultdict(list)
+        for row in recordings:
+            self._voices[_voice_of(row)].append(row)
         self._beds = [row for row in recordings if row.domain not in VOICES and not row.is_fake]
 
-    def write_shard(self, path: Path, seed: int, pieces: int) -> None:
+    def write_shard(self, path: Path, seed: Sequence[int], pieces: int) -> None:
         rng = np.random.default_rng(seed)
         tables, offset = [], 0
         with path.with_suffix(".pcm").open("wb") as file:
             for index in rng.choice(len(self._recordings), pieces, p=self._weights):
                 audio, crops = self.render(index, rng)
                 crops["start"] += offset
+                crops["end"] = offset + len(audio)
                 tables.append(crops)
                 offset += len(audio)
                 file.write(to_pcm16(audio))
@@ -75,41 +92,55 @@ class Renderer:
 
     def render(self, index: int, rng: Rng) -> tuple[Samples, np.ndarray]:
         recording = self._recordings[index]
-        audio, fake, resynthesised = _piece(recording, rng), recording.is_fake, False
+        audio, fake, resynthesised = self._piece(recording, rng), recording.is_fake, False
         if recording.domain == "sound" and not fake and rng.random() < 0.1:
             audio = line_sound(PIECE_SAMPLES, rng)
         elif rng.random() < self._augmentation.resynthesis and not fake:
             audio, fake, resynthesised = resynthesise(audio, rng), True, True
         bed = None
-        if self._augmentation.channels:
-            audio = _vary_delivery(audio, rng, pause=recording.domain in VOICES)
+        if self._augmentation.channels and recording.domain in VOICES and rng.random() < 0.25:
+            audio = _with_pause(audio, rng)
         active = _activity(audio)
         if self._augmentation.channels:
-            if recording.domain in VOICES and self._beds and rng.random() < 0.2:
+            if recording.domain in VOICES and self._beds and rng.random() < 0.16:
                 bed = self._beds[rng.integers(len(self._beds))]
-                audio = mix(audio, _piece(bed, rng), rng.uniform(5, 22))
-            audio = random_channel(np.pad(audio, (0, _CODEC_DELAY)), rng)
+                audio = mix(audio, self._piece(bed, rng), rng.uniform(5, 22))
+            share = self._augmentation.call_share * (1 if recording.domain == "speech" else _OTHER_CALLS)
+            channel = self._augmentation.call if self._augmentation.call and rng.random() < share else random_channel
+            audio = channel(np.pad(audio, (0, _CODEC_DELAY)), rng)
         crops = _crops(active, recording, bed)
         crops["fake"], crops["recording"], crops["resynthesised"] = fake, index, resynthesised
         return audio, crops
 
+    def _piece(self, recording: Recording, rng: Rng) -> Samples:
+        """Always the same length, which would otherwise hint at the label: more of the voice fills a short one."""
+        pace = int(rng.integers(18, 23)) if self._augmentation.channels and rng.random() < 0.25 else 20
+        length, same_voice = PIECE_SAMPLES * 20 // pace + 1, self._voices[_voice_of(recording)]
+        parts = [_excerpt(recording, length, rng)]
+        while sum(map(len, parts)) < length:
+            parts.append(_excerpt(same_voice[rng.integers(len(same_voice))], length, rng))
+        return np.asarray(signal.resample_poly(np.concatenate(parts)[:length], pace, 20)[:PIECE_SAMPLES], np.float32)
 
-def _piece(recording: Recording, rng: Rng) -> Samples:
+
+def _voice_of(row: Recording) -> tuple[str, ...]:
+    return row.source, row.domain, row.label, row.generator, row.speaker
+
+
+def _excerpt(recording: Recording, length: int, rng: Rng) -> Samples:
     audio = read_mono(recording.path, max_s=60)
-    start = rng.integers(max(1, len(audio) - PIECE_SAMPLES))
-    piece = np.nan_to_num(audio[start : start + PIECE_SAMPLES])
-    return set_level(np.pad(piece, (0, max(0, CLIP_SAMPLES + 3 * STEP - len(piece)))), -26)
+    start = rng.integers(max(1, len(audio) - length))
+    return set_level(_faded(np.nan_to_num(audio[start : start + length])), -26)
 
 
-def _vary_delivery(audio: Samples, rng: Rng, pause: bool) -> Samples:
-    """A faster or slower voice, and the pauses of a conversation."""
-    if rng.random() < 0.25:
-        audio = signal.resample_poly(audio, rng.integers(18, 23), 20).astype(np.float32)
-    if pause and rng.random() < 0.25:
-        silence = int(rng.uniform(0.3, 1.2) * SAMPLE_RATE)
-        fade = np.minimum(1, np.arange(len(audio), dtype=np.float32) / 400)
-        audio = np.pad(audio * fade, (silence, 0)) if rng.random() < 0.5 else np.pad(audio * fade[::-1], (0, silence))
-    return audio
+def _faded(audio: Samples) -> Samples:
+    ramp = np.minimum(1, np.arange(len(audio), dtype=np.float32) / _FADE)
+    return np.asarray(audio * ramp * ramp[::-1])
+
+
+def _with_pause(audio: Samples, rng: Rng) -> Samples:
+    """As in a conversation."""
+    silence = int(rng.uniform(0.3, 1.2) * SAMPLE_RATE)
+    return np.pad(_faded(audio[:-silence]), (silence, 0) if rng.random() < 0.5 else (0, silence))
 
 
 def _activity(audio: Samples) -> NDArray[np.bool_]:
@@ -129,13 +160,12 @@ def _crops(active: NDArray[np.bool_], recording: Recording, bed: Recording | Non
     elif recording.domain != "music":
         crops["content"][heard == 0, CONTENTS.index("sound")] = 1
     crops = np.asarray(crops[(heard >= 3) | ((heard == 0) & (recording.domain != "music"))])
-    # Equal weight for each piece, or longer recordings, which tend to be fake, would count for more.
     crops["weight"] = 1 / max(1, len(crops))
     return crops
 
 
 class Examples:
-    """Random one-second clips from rendered shards."""
+    """Random clips from rendered shards."""
 
     def __init__(self, shards: Sequence[Path]) -> None:
         self._audio = [np.memmap(path.with_suffix(".pcm"), "<i2", "r") for path in shards]
@@ -148,11 +178,12 @@ class Examples:
         """Draws each crop in proportion to its entry."""
         self._cumulative = np.cumsum(self.crops["weight"] * wanted, dtype=np.float64)
 
-    def batch(self, size: int, rng: Rng) -> tuple[Samples, np.ndarray]:
+    def batch(self, size: int, rng: Rng, length: int = WINDOW_SAMPLES) -> tuple[Samples, np.ndarray]:
+        """A longer clip than the usual window holds its crop, and takes that crop's labels."""
         rows = np.searchsorted(self._cumulative, rng.random(size) * self._cumulative[-1], "right")
         starts = self.crops["start"][rows] + rng.integers(STEP, size=size)
+        starts = np.minimum(starts, self.crops["end"][rows] - length)
         clips = [
-            self._audio[shard][start : start + CLIP_SAMPLES]
-            for shard, start in zip(self._shard[rows], starts, strict=True)
+            self._audio[shard][start : start + length] for shard, start in zip(self._shard[rows], starts, strict=True)
         ]
         return np.stack(clips).astype(np.float32) / np.float32(32768), self.crops[rows]

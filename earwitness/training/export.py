@@ -12,7 +12,8 @@ from onnxruntime import quantization
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from earwitness_core.audio import CLIP_SAMPLES, Samples
+from earwitness.training.layers import WINDOW_SAMPLES
+from earwitness_core.audio import Samples
 from workers.investigate.tools import FRAMES_FILE
 from workers.models.onnx_detector import NETWORK_FILE
 from workers.models.scene import SCENE_FILE
@@ -58,12 +59,12 @@ def _export(model: nn.Module, name: str, example: Tensor, free_axis: int, output
 
 
 def export_screening(members: Sequence[nn.Module], model_dir: Path, int8_examples: Samples | None) -> None:
-    proto = to_onnx(Ensemble(members), CLIP_SAMPLES, ["logits", "presence", "embedding"])
+    proto = to_onnx(Ensemble(members), WINDOW_SAMPLES, ["logits", "presence", "embedding"])
     _save(proto, model_dir / NETWORK_FILE, int8_examples)
 
 
 def export_frames(network: nn.Module, model_dir: Path, int8_examples: Samples | None) -> None:
-    _save(to_onnx(network, CLIP_SAMPLES, ["logits"]), model_dir / FRAMES_FILE, int8_examples)
+    _save(to_onnx(network, WINDOW_SAMPLES, ["logits"]), model_dir / FRAMES_FILE, int8_examples)
 
 
 def export_scene(network: nn.Module, model_dir: Path) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from earwitness.training.optimiser import Optimiser
 from earwitness.training.recipe import Member
+from earwitness.training.weights import steps_in
 
 log = structlog.get_logger()
 
@@ -17,25 +18,36 @@ Loss = Callable[[nn.Module, int, np.random.Generator], Tensor]
 """Draws a batch for a step and returns the model's loss on it."""
 
 _WARM_UP_STEPS = 50
-_DECAY_SHARE = 0.6
 
 
 def training_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def fit(model: nn.Module, loss_of: Loss, member: Member, checkpoint: Path, checkpoint_steps: int) -> Iterator[int]:
-    """Yields the number of steps done. Each step's batch depends on its number alone, so a resumed run continues it."""
+def fit(
+    model: nn.Module,
+    loss_of: Loss,
+    member: Member,
+    checkpoint: Path,
+    checkpoint_steps: int,
+    average: nn.Module | None = None,
+) -> Iterator[int]:
+    """Yields the number of steps done. Each step's draws depend on its number alone, so a resumed run continues it.
+
+    `average` is a copy of the model, whose parameters follow the model's as a moving average.
+    """
     device = training_device()
-    model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    networks = nn.ModuleList([model, average] if average else [model])
+    networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.train()
     # Without hardware support, bfloat16 is far slower than float32.
     half_precision = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
-    optimiser, done = Optimiser(model, member, torch.bfloat16 if half_precision else torch.float32), 0
+    optimiser = Optimiser(model, member, torch.bfloat16 if half_precision else torch.float32)
+    done = first = steps_in(member.start)
     if checkpoint.exists():
         saved = torch.load(checkpoint, device)
-        model.load_state_dict(saved["model"])
-        if "optimiser" in saved:  # a run of version 0.1 resumes with its weights, and gathers momentum anew
-            optimiser.restore(saved["optimiser"])
+        networks.load_state_dict(saved["networks"])
+        optimiser.restore(saved["optimiser"])
         done = saved["steps"]
     losses = []
     for step in range(done, member.steps):
@@ -44,10 +56,14 @@ def fit(model: nn.Module, loss_of: Loss, member: Member, checkpoint: Path, check
             loss = loss_of(model, step, np.random.default_rng([step, *member.kind.encode()]))
         model.zero_grad()
         torch.autograd.backward(loss)
-        optimiser.step(min((step + 1) / _WARM_UP_STEPS, 1.0, (member.steps - step) / (_DECAY_SHARE * member.steps)))
+        remaining = (member.steps - step) / max(1, member.decay_share * member.steps)
+        optimiser.step(min((step + 1 - first) / _WARM_UP_STEPS, 1.0, remaining))
+        if average:
+            for mean, latest in zip(average.parameters(), model.parameters(), strict=True):
+                mean.data.lerp_(latest.data, 1 / min(member.average_steps, step + 1))
         losses.append(loss.item())
         if (step + 1) % checkpoint_steps == 0 or step + 1 == member.steps:
-            saved = {"model": model.state_dict(), "optimiser": optimiser.state(), "steps": step + 1}
+            saved = {"networks": networks.state_dict(), "optimiser": optimiser.state(), "steps": step + 1}
             torch.save(saved, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
             log.info("checkpoint", member=member.kind, step=step + 1, loss=round(float(np.mean(losses)), 4))

@@ -6,9 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.vocabulary import CONTENTS
 
 EMBEDDING_SIZE = 64
+WINDOW_SAMPLES = SAMPLE_RATE
+"""How much audio the exported networks hear at once."""
 
 Size = int | tuple[int, int]
 
@@ -46,19 +49,21 @@ class Spectrum(nn.Module):
         return spectrum.real.contiguous(), spectrum.imag.contiguous()
 
 
-def convolution(inputs: int, outputs: int, kernel: Size = 3, stride: Size = 1) -> nn.Sequential:
+def convolution(inputs: int, outputs: int, kernel: Size = 3, stride: Size = 1, dilation: int = 1) -> nn.Sequential:
     height, width = (kernel, kernel) if isinstance(kernel, int) else kernel
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, (height // 2, width // 2), bias=False),
+        nn.Conv2d(
+            inputs, outputs, kernel, stride, (height // 2 * dilation, width // 2 * dilation), dilation, bias=False
+        ),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
 
 
 class Residual(nn.Module):
-    def __init__(self, channels: int, kernel: Size = 3) -> None:
+    def __init__(self, channels: int, kernel: Size = 3, dilation: int = 1) -> None:
         super().__init__()
-        self.body = convolution(channels, channels, kernel)
+        self.body = convolution(channels, channels, kernel, dilation=dilation)
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.add(features, self.body(features))

@@ -1,11 +1,22 @@
 """What a training run does, as a YAML file."""
 
+import re
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
 import yaml
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
+from earwitness.training.corpus.manifest import Recording
 from earwitness_core.errors import SettingsError, describe_invalid
 from earwitness_core.settings import Section
 
@@ -13,6 +24,8 @@ RECIPES = Path(__file__).with_name("recipes")
 TOOL_KINDS = {"scene", "frames"}
 
 Shape = TypeVar("Shape", bound=Section)
+Share = Annotated[float, Field(ge=0, le=1)]
+LONGEST_WINDOW_S = 4
 
 
 class Member(Section):
@@ -21,20 +34,67 @@ class Member(Section):
     kind: Literal["spectral", "whisper", "scene", "frames", "xlsr-aasist"]
     pretrained: str = ""
     """A Hugging Face id or a folder, for the kinds that start from one."""
+    start: Path | None = None
+    """Weights that an earlier run saved, relative to the recipe. Their steps count towards `steps`."""
     steps: PositiveInt
     batch_size: PositiveInt = 32
+    """For a screening network, in seconds of audio."""
     learning_rate: PositiveFloat
     muon: bool = True
+    decay_share: Share = 0.6
+    """The last share of the steps, over which the rate falls to zero. With none, a run can be extended."""
+    average_steps: PositiveInt = 1
+    """A screening network's weights are averaged over about this many steps."""
+    windows_s: Annotated[list[Annotated[int, Field(ge=1, le=LONGEST_WINDOW_S)]], Field(min_length=1)] = [1]
+    """Each step draws the length of its clips from these."""
+    stem_every: PositiveInt = 1
+    """The spectral network's first layers learn at one step in this many."""
+    hard_speakers: NonNegativeFloat = 0
+    """A real speaker is drawn in proportion to this power of their mean score."""
+
+    @model_validator(mode="after")
+    def _options_suit_the_kind(self) -> Self:
+        if self.kind != "spectral" and (self.start or self.windows_s != [1]):
+            raise ValueError("start and windows_s are for a spectral member")
+        if self.batch_size < max(self.windows_s):
+            raise ValueError("batch_size is less than the longest window")
+        return self
+
+
+class Emphasis(Section):
+    """Rows of a label whose `column` matches are drawn `factor` times as often. The label keeps its share."""
+
+    label: Literal["real", "fake"]
+    column: str
+    match: re.Pattern[str]
+    factor: PositiveFloat
+
+    @model_validator(mode="after")
+    def _column_exists(self) -> Self:
+        if self.column not in {field.name for field in fields(Recording)}:
+            raise ValueError(f"a manifest has no column {self.column!r}")
+        return self
+
+    def factor_for(self, row: Recording) -> float:
+        return self.factor if row.label == self.label and self.match.search(str(getattr(row, self.column))) else 1.0
 
 
 class Recipe(Section):
     members: list[Member]
     shards: PositiveInt = 1
     first_shards: PositiveInt = 1
-    """Training starts on this many, and gains one at each checkpoint."""
+    shard_steps: PositiveInt = 500
+    """Training starts on `first_shards`, gains one at this interval, and keeps the newest `shards`."""
     pieces_per_shard: PositiveInt = 3000
     checkpoint_steps: PositiveInt = 500
+    dev_steps: NonNegativeInt = 0
+    """How often to measure a screening network on the dev sets, if at all."""
     channels: bool = True
+    calls: Share = 0
+    """The share of speech that passes through a call's whole chain, which needs other projects' files."""
+    copies: dict[Literal["lyra", "mimi"], PositiveInt] = {}
+    """How many real recordings each neural codec turns into fakes."""
+    emphasis: list[Emphasis] = []
     resynthesis: float = 0.04
     int8: bool = True
     references: PositiveInt = 4000
@@ -50,7 +110,9 @@ class Recipe(Section):
 
 
 def load_recipe(name_or_file: str) -> Recipe:
-    return read_recipe(Recipe, RECIPES, name_or_file)
+    recipe, folder = read_recipe(Recipe, RECIPES, name_or_file), Path(name_or_file).parent
+    members = [one.model_copy(update={"start": one.start and folder / one.start}) for one in recipe.members]
+    return recipe.model_copy(update={"members": members})
 
 
 def read_recipe(shape: type[Shape], folder: Path, name_or_file: str) -> Shape:

@@ -6,8 +6,8 @@ from torch.nn import functional
 from transformers import WhisperModel
 from transformers.audio_utils import mel_filter_bank
 
-from earwitness.training.layers import Heads, Residual, Spectrum, convolution, floored, unit_level
-from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE
+from earwitness.training.layers import WINDOW_SAMPLES, Heads, Residual, Spectrum, convolution, floored, unit_level
+from earwitness_core.audio import SAMPLE_RATE
 
 _LAYERS, _WIDTH = 2, 192
 _WINDOW, _HOP = 400, 160
@@ -30,7 +30,7 @@ class WhisperProbe(nn.Module):
         )
         self.register_buffer("mel", torch.from_numpy(filters).float(), persistent=False)
         self.register_buffer(
-            "positions", encoder.embed_positions.weight[: CLIP_SAMPLES // _HOP // 2].clone(), persistent=False
+            "positions", encoder.embed_positions.weight[: WINDOW_SAMPLES // _HOP // 2].clone(), persistent=False
         )
         features = encoder.config.d_model * (_LAYERS + 1)
         self.body = nn.Sequential(

@@ -12,6 +12,8 @@ commands = Typer()
 corpus = Typer(help="Build training and evaluation data.", no_args_is_help=True)
 commands.add_typer(corpus, name="corpus")
 
+Clones = Annotated[Path | None, Option(help="A folder of owner+name clones to read, instead of GitHub.")]
+
 
 _LIST = "A CSV manifest, a folder with real/ and fake/, or an ASVspoof protocol file."
 Split = Annotated[str | None, Option(help="Only the manifest's rows of this split.")]
@@ -120,19 +122,20 @@ def train(
     recipe: Annotated[
         str, Option(metavar="NAME_OR_FILE", help="bundled, quick, xlsr-aasist, or a YAML file.")
     ] = "bundled",
+    clones: Clones = None,
     config: Config = None,
 ) -> None:
     """Train, export and calibrate a model. Run it again to resume."""
     from earwitness.training import run
 
     settings_from(config)
-    run.train(labelled, out, recipe)
+    run.train(labelled, out, recipe, clones)
 
 
 @corpus.command("build")
 def build_corpus(
     out: Out,
-    clones: Annotated[Path | None, Option(help="A folder of owner+name clones to read, instead of GitHub.")] = None,
+    clones: Clones = None,
     sources: Annotated[Path | None, Option(help="Another list of sources.")] = None,
     held_out: Annotated[
         Path | None, Option(help="A manifest whose dev and test audio must stay out of training.")

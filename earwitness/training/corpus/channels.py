@@ -7,12 +7,14 @@ from fractions import Fraction
 import av
 import numpy as np
 import soundfile
+from numpy.typing import NDArray
 from scipy import fft, signal
 
 from earwitness_core.audio import SAMPLE_RATE, Samples, rms
 
 Rng = np.random.Generator
 TELEPHONE_RATE = 8_000
+_PACKET, _BLEND, _SHORTEST_PERIOD = SAMPLE_RATE // 50, 64, 40
 
 
 def through_codec(audio: Samples, codec: str, rate: int = SAMPLE_RATE, bit_rate: int = 0, **options: str) -> Samples:
@@ -64,13 +66,27 @@ def handset(audio: Samples, rng: Rng) -> Samples:
     return _as_samples(signal.sosfilt(signal.butter(3, edges, "bandpass", fs=SAMPLE_RATE, output="sos"), audio))
 
 
+def lost_packets(length: int, rng: Rng, share: float) -> NDArray[np.bool_]:
+    """Which 20 ms packets of that many samples are lost, singly or in bursts."""
+    count, burst = length // _PACKET + 1, int(rng.choice([1, 1, 2, 3]))
+    return np.asarray(np.convolve(rng.random(count) < share / burst, np.ones(burst))[:count] > 0)
+
+
 def lose_packets(audio: Samples, rng: Rng, share: float) -> Samples:
-    """Each lost 20 ms packet is muted, or concealed by repeating the one before."""
-    packet, out = SAMPLE_RATE // 50, audio.copy()
-    concealment = rng.choice([0.0, 0.8])
-    for index in np.flatnonzero(rng.random(len(audio) // packet) < share):
-        if index:
-            out[index * packet : (index + 1) * packet] = concealment * out[(index - 1) * packet : index * packet]
+    """Each lost packet is muted, or concealed by repeating the packet or the pitch period before it."""
+    out, concealment = audio.copy(), rng.choice(["mute", "packet", "period", "period"])
+    for start in np.flatnonzero(lost_packets(len(audio), rng, share)) * _PACKET:
+        if start < 2 * _PACKET or start + _PACKET + _BLEND > len(audio):
+            continue
+        before, end = out[start - 2 * _PACKET : start], start + _PACKET
+        if concealment == "period":
+            likeness = np.correlate(before[:-_SHORTEST_PERIOD], before[-_PACKET:])[::-1]
+            filler = np.resize(before[-_SHORTEST_PERIOD - int(likeness.argmax()) :], _PACKET + _BLEND)
+            filler *= np.linspace(1, 0.8, len(filler), dtype=np.float32)
+            out[start:end] = filler[:_PACKET]
+            out[end : end + _BLEND] += (filler[_PACKET:] - out[end : end + _BLEND]) * np.linspace(1, 0, _BLEND)
+        else:
+            out[start:end] = 0.8 * before[_PACKET:] if concealment == "packet" else 0
     return out
 
 

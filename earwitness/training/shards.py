@@ -1,0 +1,51 @@
+"""Rendered examples on disk. Channels cost as much as the network, so several passes share each shard."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from earwitness.training.chain.assets import Assets
+from earwitness.training.chain.calls import Calls
+from earwitness.training.corpus.manifest import Recording
+from earwitness.training.examples import Augmentation, Examples, Renderer
+from earwitness.training.recipe import Recipe
+from earwitness.training.weights import steps_in
+from earwitness_core.messages import digest
+
+
+class Shards:
+    """Rendered when first needed. Work is kept under a digest of the data, so a changed corpus starts afresh."""
+
+    def __init__(self, out: Path, training: Sequence[Recording], recipe: Recipe, assets: Assets) -> None:
+        self.recipe, self.recordings = recipe, training
+        # Part of each shard's seed, so that a run continued from saved weights draws new examples.
+        self._earlier_steps = sum(steps_in(member.start) for member in recipe.members)
+        identity = [(row.path.name, row.label, row.domain) for row in training]
+        rendering = recipe.model_dump(include={"pieces_per_shard", "channels", "calls", "resynthesis", "emphasis"})
+        self.folder = out / f"work-{digest(identity, rendering, self._earlier_steps)[:8]}"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        calls = Calls(training, assets) if recipe.calls else None
+        augmentation = Augmentation(recipe.channels, recipe.resynthesis, calls, recipe.calls)
+        self._renderer = Renderer(training, augmentation, recipe.emphasis)
+        self._loaded: tuple[range, Examples] | None = None
+
+    def after(self, steps: int) -> Examples:
+        """The examples in use once a member has taken that many steps in this run. Older shards are deleted."""
+        end = self.recipe.first_shards + steps // self.recipe.shard_steps
+        numbers = range(max(0, end - self.recipe.shards), end)
+        if self._loaded is None or self._loaded[0] != numbers:
+            self._loaded = numbers, Examples([self._rendered(number) for number in numbers])
+            for number in range(numbers.start):
+                self._path(number).unlink(missing_ok=True)
+                self._path(number).with_suffix(".pcm").unlink(missing_ok=True)
+        return self._loaded[1]
+
+    def latest(self) -> Examples:
+        return self._loaded[1] if self._loaded else self.after(0)
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"{number:03}.npy"
+
+    def _rendered(self, number: int) -> Path:
+        if not (path := self._path(number)).exists():
+            self._renderer.write_shard(path, [self._earlier_steps, number], self.recipe.pieces_per_shard)
+        return path
