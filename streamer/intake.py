@@ -12,13 +12,13 @@ from nats.js import JetStreamContext
 
 from earwitness_core.audio import Framing
 from earwitness_core.errors import EarwitnessError
-from earwitness_core.messages import STALLED_NOTE, Clip, Leg
+from earwitness_core.messages import STALLED_NOTE, Leg
 from earwitness_core.settings import Settings
 from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clip_writer import ClipWriter
-from streamer.clipping.context import ContextBuilder
 from streamer.clipping.leg_clock import STALL_S, LegClock
 from streamer.clipping.windowing import Windower, new_connection
+from streamer.dispatch import Dispatcher
 from streamer.outbox import Outbox
 from streamer.pauses import PauseGate, Pauses
 
@@ -141,7 +141,8 @@ class Connection:
         self.legs: dict[int, LegClock] = {}
         self.outbox = Outbox(intake.js)
         self._gate: PauseGate | None = None
-        self._context = ContextBuilder(intake.framing)
+        self._writers: list[ClipWriter] = []
+        self._dispatcher = Dispatcher(intake.settings.audio, intake.framing, self.outbox.put, self._catch_up)
         self._metadata: Mapping[str, object] = {}
         self._expected: dict[int, Mapping[str, object]] = {}
         self._first: tuple[Leg, float] | None = None
@@ -167,24 +168,36 @@ class Connection:
             first = new_connection(self.stream_id)
             first.started_at -= timedelta(seconds=age_s)
             self._first = first, time.monotonic() - age_s
-        (first, began_at), audio = self._first, self._intake.settings.audio
+        (first, began_at), audio, gate = self._first, self._intake.settings.audio, self._gate
+        assert gate
         own = {"source": self._source, **(metadata or self._expected.get(channel, {}))}
         leg = first.model_copy(
             update={"channel": channel, "metadata": fitted_metadata({**own, **self._metadata, **own})}
         )
-        windower = Windower(leg, audio.channels, audio.blank_keypad_tones)
-        leg_clock = self.legs[channel] = LegClock(ClipWriter(windower, self._send), began_at)
+        windower = Windower(leg, audio.channels, shared=self._dispatcher.crosstalk)
+        self._dispatcher.add_leg(channel)
+        self._writers.append(ClipWriter(windower, lambda clip: self._dispatcher.put(gate(clip), channel)))
+        leg_clock = self.legs[channel] = LegClock(self._writers[-1], began_at)
         leg_clock.stall_s = self.stall_s
         return leg_clock
 
-    def _send(self, clip: Clip) -> None:
-        assert self._gate
-        for ready in self._context.push(self._gate(clip)):
-            self.outbox.put(ready)
+    def overhear(self, channel: int) -> None:
+        """For a leg that is not watched. Its audio shows the keys and echo in the others, and goes no further."""
+        self._dispatcher.unwatched.add(channel)
+
+    def key_pressed(self) -> None:
+        """For a key that the protocol announces for the whole call."""
+        for leg_clock in self.legs.values():
+            leg_clock.key_pressed()
+
+    def _catch_up(self) -> None:
+        for writer in self._writers:
+            self.guarded(writer.convert)
 
     def due_in_s(self) -> float:
         """How long its socket can be left unread without delaying a clip."""
-        return min((leg.due_in_s for leg in self.legs.values()), default=0.0)
+        unwatched = self._dispatcher.unwatched
+        return min((leg.due_in_s for channel, leg in self.legs.items() if channel not in unwatched), default=0.0)
 
     def keep_alive(self) -> None:
         """For a sign of life that is not audio."""
@@ -247,6 +260,7 @@ class Connection:
                 note = cut_short or (STALLED_NOTE if leg_clock in silent else "")
                 leg_clock.finish(note[:_MAX_VALUE])
         finally:
+            self._dispatcher.flush()
             self._gate.close()
             self.outbox.close()
         log.info("stream ended", source=self._source, stream_id=self.stream_id, problem=cut_short)

@@ -15,6 +15,7 @@ from earwitness_core.audio import SAMPLE_RATE, Samples, from_pcm16, to_pcm16
 from earwitness_core.errors import InputError
 from earwitness_core.messages import digest
 from earwitness_core.results import ScanFailure
+from streamer.clipping.keypad import without_keys
 from streamer.media.decode import Decoder
 from workers.bank.entries import Entry
 from workers.bank.exemplars import ExemplarBank, PieceScores
@@ -28,19 +29,21 @@ class Example(NamedTuple):
     scores: PieceScores
 
 
-def read_examples(bank: ExemplarBank, recordings: Sequence[Recording]) -> list[list[Example] | ScanFailure]:
+def read_examples(
+    bank: ExemplarBank, recordings: Sequence[Recording], blank_keypad_tones: bool = False
+) -> list[list[Example] | ScanFailure]:
     """One item for each recording."""
 
     def attempt(recording: Recording) -> list[Example] | ScanFailure:
-        return isolated(recording.path, lambda: _examples(bank, recording))
+        return isolated(recording.path, lambda: _examples(bank, recording, blank_keypad_tones))
 
     with terminal.progress_bars() as progress:
         results = ordered_map(attempt, recordings, usable_cores())
         return list(progress.track(results, len(recordings), description="listening"))
 
 
-def _examples(bank: ExemplarBank, recording: Recording) -> list[Example]:
-    channels = _channels(recording)
+def _examples(bank: ExemplarBank, recording: Recording, blank_keypad_tones: bool) -> list[Example]:
+    channels = _channels(recording, blank_keypad_tones)
     group = digest(recording.source, recording.speaker) if recording.speaker else _audio_digest(to_pcm16(channels[0]))
     found = [
         example for audio in channels for example in islice(_usable(bank, recording, audio, group), PIECES_PER_CHANNEL)
@@ -50,7 +53,7 @@ def _examples(bank: ExemplarBank, recording: Recording) -> list[Example]:
     return found
 
 
-def _channels(recording: Recording) -> list[Samples]:
+def _channels(recording: Recording, blank_keypad_tones: bool) -> list[Samples]:
     """Each leg of a call is its own voice."""
     blocks, total = [], 0
     for block in Decoder(recording.path):
@@ -59,7 +62,8 @@ def _channels(recording: Recording) -> list[Samples]:
             break
     if not blocks:
         raise InputError("it holds no audio")
-    distinct = {channel.tobytes(): channel for channel in np.nan_to_num(np.concatenate(blocks)).T}
+    audio = np.nan_to_num(np.concatenate(blocks))
+    distinct = {channel.tobytes(): channel for channel in (without_keys(audio) if blank_keypad_tones else audio).T}
     return list(distinct.values())
 
 

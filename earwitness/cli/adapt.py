@@ -44,7 +44,7 @@ async def adapt(recordings: Sequence[Recording], target: Target, as_json: bool) 
     async with stores.open_store(target.nats_url, target.settings) as store:
         if target.nats_url:
             bank.share([bank.prepare(entry) for entry in await store.entries()], await store.history())
-    results = read_examples(bank, recordings)
+    results = read_examples(bank, recordings, target.settings.audio.blank_keypad_tones)
     examples = _distinct([example for result in results if isinstance(result, list) for example in result])
     _check_room(len(examples) + len(bank.site_entries))
     failures = [result for result in results if isinstance(result, ScanFailure)]

@@ -16,7 +16,9 @@ from earwitness.stages import Stages
 from earwitness_core.audio import SAMPLE_RATE, Samples, as_wav
 from earwitness_core.errors import InputError
 from earwitness_core.results import ScanResult
+from streamer.clipping.keypad import KeyLog
 from streamer.media.decode import Decoder, Source
+from streamer.media.downmix import downmix
 from streamer.media.gaps import Gap
 
 _WHOLE_UP_TO_S = 90
@@ -24,6 +26,7 @@ _EXCERPT_S, _CONTEXT_S = 40, 2
 _MAX_EXCERPTS = 12
 _COLUMNS_PER_PIECE = 5
 _REPORT_BYTES = 60_000_000
+_PIECE_SAMPLES = 5 * SAMPLE_RATE
 
 
 class RecordingDecoder(Decoder):
@@ -33,6 +36,7 @@ class RecordingDecoder(Decoder):
         super().__init__(source)
         self._spool, self._max_minutes = spool, max_minutes
         self._channels = self._samples = 0
+        self._keys = KeyLog()
 
     def pieces(self) -> Generator[Samples | Gap, None, None]:
         for piece in super().pieces():
@@ -43,13 +47,20 @@ class RecordingDecoder(Decoder):
             self._spool.write(np.nan_to_num(block, posinf=0, neginf=0).astype("<f4").tobytes())
             yield piece
 
+    def blank_keys(self) -> None:
+        """Call once all is decoded. Key presses in any channel then read as silence in all."""
+        for start in range(0, self._samples, _PIECE_SAMPLES):
+            self._keys.listen(self._frames(start, start + _PIECE_SAMPLES), start)
+
     def read(self, channel: int | None, start_s: float, end_s: float) -> Samples:
         """One channel, or with None the mean of all."""
         start, end = (min(round(position_s * SAMPLE_RATE), self._samples) for position_s in (start_s, end_s))
+        frames = self._keys.blanked(self._frames(start, end), start)
+        return downmix(frames) if channel is None else frames[:, channel].copy()
+
+    def _frames(self, start: int, end: int) -> Samples:
         self._spool.seek(4 * self._channels * start)
-        frames = np.frombuffer(self._spool.read(4 * self._channels * (end - start)), "<f4").reshape(-1, self._channels)
-        audio: Samples = frames.mean(axis=1) if channel is None else frames[:, channel].copy()
-        return audio
+        return np.frombuffer(self._spool.read(4 * self._channels * (end - start)), "<f4").reshape(-1, self._channels)
 
     def fingerprint(self, source: Source) -> tuple[str, str]:
         """What was hashed, and its SHA-256."""
@@ -88,6 +99,8 @@ class Illustrator:
         self._stages, self._used, self._lock = stages, 0, threading.Lock()
 
     def illustrate(self, result: ScanResult, recording: RecordingDecoder, source: Source) -> Scanned:
+        if self._stages.settings.audio.blank_keypad_tones:
+            recording.blank_keys()
         # Inputs that raised no doubt may use only part of the room, so that a late fake still finds some.
         room = _REPORT_BYTES if result.verdict in ("fake", "uncertain") else _REPORT_BYTES // 3
         channels = sorted({span.channel for span in result.contents}) or [0]

@@ -15,7 +15,7 @@ from streamer.media.gaps import LOSS_NOTE, Gap
 from streamer.media.resample import Resampler
 
 _LOOK_AHEAD_S = HELD_SAMPLES / SAMPLE_RATE + 0.019
-"""What the resampler and the keypad blanker need to see of the next second, up to a packet's end."""
+"""What the resampler and keypad blanking need to see of the next second, up to a packet's end."""
 _LONGEST_CONCEALED_S = 0.125
 _MOST_CONCEALED_IN_A_SECOND_S = 0.3
 
@@ -42,7 +42,7 @@ class ClipWriter:
     def audio(self, block: Samples, rate: int) -> None:
         """`block` has shape (samples, channels)."""
         if rate != self._rate or block.shape[1] != self._channels:
-            self._convert()
+            self.convert()
             self._rate, self._channels = rate, block.shape[1]
             self._recent.clear()
         if self._open_loss_s:
@@ -51,7 +51,7 @@ class ClipWriter:
         self._gathered.append(block)
         self.position_s += len(block) / rate
         if self.position_s >= self._due_s:
-            self._convert()
+            self.convert()
 
     def silence(self, duration_s: float) -> None:
         samples = round(duration_s * self._rate)
@@ -77,7 +77,7 @@ class ClipWriter:
         self._emit(self._windower.skip(Gap(samples, note)))
 
     def key_pressed(self) -> None:
-        self._convert()
+        self.convert()
         self._windower.key_pressed()
 
     def finish(self, cut_short: str | None) -> None:
@@ -90,7 +90,8 @@ class ClipWriter:
         self._recent.append(self._gathered[-1])
         self._open_loss_s = 0.0
 
-    def _convert(self) -> None:
+    def convert(self) -> None:
+        """Hands what has been gathered to the windower."""
         if self._gathered:
             audio, self._gathered = np.concatenate(self._gathered), []
             self._window(self._resampler.push_array(audio, self._rate))
@@ -98,7 +99,7 @@ class ClipWriter:
             self._due_s, self._concealed_s = math.floor(self.position_s - _LOOK_AHEAD_S) + 1 + _LOOK_AHEAD_S, 0.0
 
     def _drain(self) -> None:
-        self._convert()
+        self.convert()
         self._window(self._resampler.flush())
 
     def _window(self, blocks: Iterable[Samples]) -> None:

@@ -1,88 +1,93 @@
-"""Blanks the tones of a telephone keypad (DTMF), which may spell a card number."""
+"""Blanks key presses, which may spell a card number, in every leg of a call: echo carries them into the others."""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
+from streamer.clipping.dtmf import CONTEXT_SAMPLES, FRAME, HOP, KeyTones
 
-_HOP = SAMPLE_RATE // 100
-_FRAME = 2 * _HOP
-_HOPS_BEFORE, _HOPS_AFTER = 4, 8
-"""Blanked around the start of a frame that holds a key: enough for what is left of a tone around a lost packet."""
-HELD_SAMPLES = (_HOPS_BEFORE + 2) * _HOP
-"""Audio is held back this long, so that the start of a tone is blanked with the rest."""
-_CONTEXT_SAMPLES = (_HOPS_AFTER + 1) * _HOP
-_DIALLING_HOPS = 500
+HELD_SAMPLES = round(0.06 * SAMPLE_RATE)
+"""Audio is held back this long, so that a press is found before its start is sent on."""
 
-_TONES_HZ = np.array([697, 770, 852, 941, 1209, 1336, 1477, 1633])
-_DETUNING = np.array([0.988, 1.0, 1.012])
-_TAPER = np.hanning(_FRAME).astype(np.float32)
-_PHASES = np.outer(np.arange(_FRAME), np.outer(_DETUNING, _TONES_HZ)) * 2 * np.pi / SAMPLE_RATE
-# Scaled so that a pure tone's probe reads the whole energy of its tapered frame.
-_SCALE = np.sqrt(2 * np.square(_TAPER).sum()) / _TAPER.sum()
-_PROBES = (np.hstack([np.cos(_PHASES), np.sin(_PHASES)]) * _SCALE).T.astype(np.float32)
-_LEAST_ENERGY = 10 ** (-55 / 10) * float(np.square(_TAPER).sum())
-_PURE_SHARE, _FAINT_SHARE = 0.85, 0.4
-_MAX_TWIST = 10 ** (9 / 10)
+_BEFORE, _ECHO, _AFTER_FAINT = (round(time_s * SAMPLE_RATE) for time_s in (0.1, 0.6, 0.1))
+_ANNOUNCED_LATE = round(0.5 * SAMPLE_RATE)
+_SKEW = SAMPLE_RATE
+"""How far apart the times of two legs can be that arrive separately."""
+_DIALLING = 5 * SAMPLE_RATE
 
 
-class KeypadBlanker:
+class _Blank(NamedTuple):
+    start: int
+    end: int
+    source: int
+    """The first channel of the audio in which it was found. The channels that came with that share its time."""
+    is_press: bool
+
+
+class KeyLog:
+    """Where the keys of one call are. Times are samples from its start."""
+
     def __init__(self) -> None:
-        self._recent: Samples | None = None
-        """Context that has gone out already, then what is held back."""
-        self._first_hop = 0
-        self._last_key_hop: dict[int, int] = {}
+        self._blanks: list[_Blank] = []
+        self._unscanned: dict[int, tuple[int, Samples]] = {}
 
-    def push(self, block: Samples) -> Samples:
-        """`block` has shape (samples, channels). What comes out runs `HELD_SAMPLES` or a little more behind."""
-        if self._recent is None:
-            self._recent = np.zeros((_CONTEXT_SAMPLES, block.shape[1]), np.float32)
-        audio = np.concatenate([self._recent, block])
-        hops = len(audio) // _HOP
-        end = max(_CONTEXT_SAMPLES, hops * _HOP - HELD_SAMPLES)
-        self._recent = audio[end - _CONTEXT_SAMPLES :].copy()
-        if end > _CONTEXT_SAMPLES:
-            for number, channel in enumerate(audio[: hops * _HOP].T):
-                for hop in self._key_hops(number, channel):
-                    channel[max(0, hop - _HOPS_BEFORE) * _HOP : (hop + _HOPS_AFTER) * _HOP] = 0
-        self._first_hop += (end - _CONTEXT_SAMPLES) // _HOP
-        return audio[_CONTEXT_SAMPLES:end]
+    def listen(self, block: Samples, start: int, source: int = 0) -> None:
+        """`block` has shape (samples, channels)."""
+        kept_start, kept = self._unscanned.get(source, (start, block[:0]))
+        if kept_start + len(kept) == start and kept.shape[1] == block.shape[1]:
+            start, block = kept_start, np.concatenate([kept, block])
+        scanned = max(0, len(block) - CONTEXT_SAMPLES) // HOP * HOP
+        self._unscanned[source] = start + scanned, block[scanned:].copy()
+        if len(block) < FRAME + HOP:
+            return
+        with np.errstate(all="ignore"):  # damaged audio is NaN
+            channels = [KeyTones(channel) for channel in block.T]
+        for at in sorted(start + at for tones in channels for at in tones.presses()):
+            self._add(_Blank(at - _BEFORE, at + FRAME + _ECHO, source, is_press=True))
+        if presses := self._presses_near(start - _DIALLING):
+            for at in sorted(start + at for tones in channels for at in tones.faint()):
+                if any(press.start - _DIALLING < at < press.end + _DIALLING for press in presses):
+                    self._add(_Blank(at - _BEFORE, at + FRAME + _AFTER_FAINT, source, is_press=False))
 
-    def erase_held(self) -> None:
-        """For a key press that the sender announces: a gateway lets through the start of a tone before it mutes it."""
-        if self._recent is not None:
-            self._recent[_CONTEXT_SAMPLES:] = 0
+    def announce(self, at: int, source: int) -> None:
+        """For a press that the protocol reports. A gateway lets through part of its tone, or all of it."""
+        self._add(_Blank(at - _ANNOUNCED_LATE, at + _ECHO, source, is_press=True))
 
-    def flush(self) -> Samples:
-        if self._recent is None:
-            return np.empty((0, 1), np.float32)
-        held = len(self._recent) - _CONTEXT_SAMPLES
-        rest = self.push(np.zeros((HELD_SAMPLES + _HOP, self._recent.shape[1]), np.float32))[:held]
-        self._recent = None
-        return rest
+    def blanked(self, audio: np.ndarray, start: int, source: int = 0) -> np.ndarray:
+        """The same array if there is nothing to blank."""
+        result = audio
+        for blank in self._blanks:
+            skew = _SKEW if blank.is_press and blank.source != source else 0
+            first, last = max(0, blank.start - skew - start), min(len(audio), blank.end + skew - start)
+            if first < last:
+                result = audio.copy() if result is audio else result
+                result[first:last] = 0
+        return result
 
-    def _key_hops(self, channel: int, audio: Samples) -> NDArray[np.intp]:
-        """Two pure frames of one key are a press. For a while after one, a key under a voice counts too."""
-        keys, shares = _strongest_keys(audio)
-        if not (shares > _FAINT_SHARE).any():
-            return np.empty(0, np.intp)
-        is_pure = shares > _PURE_SHARE
-        is_press = np.append(is_pure[:-1] & is_pure[1:] & (keys[:-1] == keys[1:]), False)
-        hops = self._first_hop + np.arange(len(keys))
-        last_press = np.maximum.accumulate(np.where(is_press, hops, self._last_key_hop.get(channel, -_DIALLING_HOPS)))
-        self._last_key_hop[channel] = int(last_press[-1])
-        return np.flatnonzero(is_press | ((shares > _FAINT_SHARE) & (hops - last_press < _DIALLING_HOPS)))
+    def forget_before(self, sample: int) -> None:
+        self._blanks = [blank for blank in self._blanks if blank.end >= sample]
+
+    def _presses_near(self, since: int) -> list[_Blank]:
+        return [blank for blank in self._blanks if blank.is_press and blank.end > since]
+
+    def _add(self, new: _Blank) -> None:
+        """Joins it to a recent blank of its kind that it touches, so that a long tone is one entry."""
+        for place in range(max(0, len(self._blanks) - 8), len(self._blanks)):
+            old = self._blanks[place]
+            if (
+                (old.source, old.is_press) == (new.source, new.is_press)
+                and new.start <= old.end
+                and old.start <= new.end
+            ):
+                self._blanks[place] = old._replace(start=min(old.start, new.start), end=max(old.end, new.end))
+                return
+        self._blanks.append(new)
 
 
-def _strongest_keys(audio: Samples) -> tuple[NDArray[np.intp], Samples]:
-    """For each frame, the likeliest key, and the share of the energy in its two tones; 0 if they are out of balance."""
-    with np.errstate(all="ignore"):
-        frames = sliding_window_view(audio, _FRAME)[::_HOP] * _TAPER
-        energy = np.einsum("ij,ij->i", frames, frames)
-        squares = np.square(_PROBES @ frames.T).reshape(2, len(_DETUNING), 2, 4, len(frames))
-        power = (squares[0] + squares[1]).max(axis=0)
-        low, high = power.max(axis=1)
-        is_pair = (energy > _LEAST_ENERGY) & (low < _MAX_TWIST * high) & (high < _MAX_TWIST * low)
-        row, column = power.argmax(axis=1)
-        return 4 * row + column, np.where(is_pair, (low + high) / energy, 0)
+def without_keys(audio: Samples) -> Samples:
+    """For a short recording in memory, of shape (samples, channels)."""
+    keys = KeyLog()
+    for start in range(0, len(audio), 10 * SAMPLE_RATE):
+        keys.listen(audio[start : start + 10 * SAMPLE_RATE], start)
+    return keys.blanked(audio, 0)

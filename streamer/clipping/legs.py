@@ -4,6 +4,7 @@ import numpy as np
 
 from earwitness_core.audio import Samples
 from earwitness_core.vocabulary import ChannelMode
+from streamer.media.downmix import downmix, in_phase
 
 # Energy of the difference of two channels over that of their sum: 0.05 is a correlation of 0.9 at equal levels.
 _NEAR_IDENTICAL = 0.05
@@ -21,13 +22,14 @@ class LegSplitter:
     def split(self, window: Samples) -> list[Samples | None]:
         """The audio of each leg, or None for a channel that was folded into the first."""
         if self._mode == "mix":
-            return [window.mean(axis=1)]
+            return [downmix(window)]
         channels = list(np.ascontiguousarray(window.T))
-        mirrors = [
-            index for index in range(1, len(channels)) if self._mode == "auto" and self._mirrors(channels, index)
-        ]
+        if self._mode == "split" or len(channels) == 1:
+            return [*channels]
+        aligned = list(np.ascontiguousarray(in_phase(window).T))
+        mirrors = [index for index in range(1, len(channels)) if self._mirrors(aligned, index)]
         if mirrors:
-            channels[0] = np.mean([channels[index] for index in (0, *mirrors)], axis=0)
+            channels[0] = np.mean([aligned[index] for index in (0, *mirrors)], axis=0)
         return [None if index in mirrors else audio for index, audio in enumerate(channels)]
 
     def _mirrors(self, channels: list[Samples], index: int) -> bool:

@@ -12,7 +12,8 @@ from earwitness_core.audio import CLIP_SAMPLES, Samples, to_pcm16
 from earwitness_core.errors import InputError, describe_invalid
 from earwitness_core.messages import STALLED_NOTE, Clip, Leg
 from earwitness_core.vocabulary import ChannelMode
-from streamer.clipping.keypad import KeypadBlanker
+from streamer.clipping.crosstalk import CrosstalkFilter
+from streamer.clipping.keypad import HELD_SAMPLES
 from streamer.clipping.legs import LegSplitter
 from streamer.media.gaps import DAMAGED_NOTE, Gap
 
@@ -39,10 +40,19 @@ def new_connection(stream_id: str, metadata: Mapping[str, str] | None = None) ->
 class Windower:
     """Clips keep to a grid of whole seconds, so a second that a gap touches is a gap."""
 
-    def __init__(self, connection: Leg, channels: ChannelMode, blank_keypad_tones: bool = False) -> None:
-        self._legs = [connection]
+    def __init__(
+        self,
+        connection: Leg,
+        channels: ChannelMode,
+        blank_keypad_tones: bool = False,
+        shared: CrosstalkFilter | None = None,
+    ) -> None:
+        """Legs that arrive separately have a windower each, and one `shared` filter, whose owner cleans the clips."""
+        self._legs, self._source = [connection], connection.channel
         self._splitter = LegSplitter(channels)
-        self._blanker = KeypadBlanker() if blank_keypad_tones else None
+        self._crosstalk, self._cleans = shared or CrosstalkFilter(channels, blank_keypad_tones), shared is None
+        self._held: Samples = np.zeros((0, 1), np.float32)
+        self._heard = 0
         self._window: Samples | None = None
         self._previous: Samples | None = None
         self._filled = 0
@@ -54,12 +64,20 @@ class Windower:
 
     def push(self, block: Samples) -> Iterator[Clip]:
         """`block` has shape (samples, channels), at 16 kHz."""
-        return self._fill(self._blanker.push(block) if self._blanker else block)
+        for start in range(0, len(block), CLIP_SAMPLES):
+            piece = block[start : start + CLIP_SAMPLES]
+            self._crosstalk.listen(piece, self._heard, self._source)
+            self._heard += len(piece)
+            if self._crosstalk.keys:
+                piece = np.concatenate([self._held, piece]) if len(self._held) else piece
+                piece, self._held = piece[:-HELD_SAMPLES], piece[-HELD_SAMPLES:]
+            yield from self._fill(piece)
 
     def skip(self, gap: Gap) -> Iterator[Clip]:
         if gap.samples <= 0:
             return
         yield from self._release_held()
+        self._heard += gap.samples
         whole_seconds, self._filled = divmod(self._filled + gap.samples, CLIP_SAMPLES)
         self._window, self._lost = None, gap.note
         if whole_seconds:
@@ -67,8 +85,8 @@ class Windower:
             self._lost = gap.note if self._filled else ""
 
     def key_pressed(self) -> None:
-        if self._blanker:
-            self._blanker.erase_held()
+        if self._crosstalk.keys:
+            self._crosstalk.keys.announce(self._heard, self._source)
 
     def finish(self, cut_short: str | None = None) -> Iterator[Clip]:
         """The tail, then each leg's end marker, which carries the reason if the audio ended early."""
@@ -86,8 +104,8 @@ class Windower:
             )
 
     def _release_held(self) -> Iterator[Clip]:
-        if self._blanker:
-            yield from self._fill(self._blanker.flush())
+        held, self._held = self._held, self._held[:0]
+        return self._fill(held)
 
     def _fill(self, block: Samples) -> Iterator[Clip]:
         while len(block):
@@ -126,4 +144,5 @@ class Windower:
                 kind, note, pcm = "audio", "", to_pcm16(audio[start - end :])
             else:
                 kind, note, pcm = "gap", self.damage, b""
-            yield Clip(leg=self._legs[channel], start_sample=start, end_sample=end, kind=kind, note=note, pcm=pcm)
+            clip = Clip(leg=self._legs[channel], start_sample=start, end_sample=end, kind=kind, note=note, pcm=pcm)
+            yield self._crosstalk.clean(clip, self._source) if self._cleans else clip

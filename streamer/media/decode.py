@@ -15,6 +15,7 @@ from av.container import InputContainer
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError
+from streamer.media.downmix import downmix
 from streamer.media.gaps import DAMAGED_NOTE, LOSS_NOTE, Gap, gaps_as_nan
 from streamer.media.hls import HLS_OPTIONS, HlsFetcher
 from streamer.media.resample import Resampler
@@ -193,8 +194,7 @@ def read_mono(source: Source, max_s: float = float("inf"), channel: int | None =
         if total >= max_s * SAMPLE_RATE:
             break
     audio = np.concatenate(blocks)
-    mono: Samples = audio.mean(axis=1) if channel is None else audio[:, channel]
-    return mono
+    return downmix(audio) if channel is None else audio[:, channel]
 
 
 def _input(target: str | BinaryIO, options: dict[str, str], **arguments: Any) -> InputContainer:

@@ -80,6 +80,8 @@ class AudioHookSession:
             self._open(parameters, _seconds(message.position))
         elif message.type == "ping":
             self._reply("pong")
+        elif message.type == "dtmf":
+            self._connection.key_pressed()
         elif message.type == "paused":
             self._is_paused = True
             for leg_clock in self._connection.legs.values():
@@ -102,7 +104,7 @@ class AudioHookSession:
 
     def _open(self, parameters: _Parameters, position_s: float) -> None:
         def worth(media: _Media) -> tuple[int, int]:
-            return sum(self._intake.watches(_CHANNELS[name]) for name in media.channels), -len(media.channels)
+            return sum(self._intake.watches(_CHANNELS[name]) for name in media.channels), len(media.channels)
 
         usable = [media for media in parameters.media if _is_usable(media)]
         is_probe = not parameters.conversationId.strip("0-")
@@ -118,13 +120,15 @@ class AudioHookSession:
         given = (parameters.customConfig or {}) | (parameters.inputVariables or {})
         plain = {key: value for key, value in given.items() if isinstance(value, str | int | float)}
         self._connection.start(parameters.conversationId, metadata | {"callee": who.dnis} | plain)
-        for _, channel in self._watched():
-            self._connection.expect(channel, LEG_METADATA[channel])
+        for channel in (channels := self._channels()):
+            if self._intake.watches(channel) or len(channels) == 1:
+                self._connection.expect(channel, LEG_METADATA[channel])
+            else:
+                self._connection.overhear(channel)
 
-    def _watched(self) -> list[tuple[int, int]]:
-        """Each watched leg's column in a frame, and its channel."""
-        channels = [_CHANNELS[name] for name in self._media.channels] if self._media else []
-        return [(column, one) for column, one in enumerate(channels) if self._intake.watches(one) or len(channels) == 1]
+    def _channels(self) -> list[int]:
+        """Of each column in a frame."""
+        return [_CHANNELS[name] for name in self._media.channels] if self._media else []
 
     def _hear(self, frame: bytes) -> float:
         if not self._is_open:
@@ -132,7 +136,7 @@ class AudioHookSession:
         if self._media is None or self._is_paused:
             return 0.0
         audio = as_channels(_DECODERS[self._media.format](frame), len(self._media.channels))
-        for column, channel in self._watched():
+        for column, channel in enumerate(self._channels()):
             self._connection.leg(channel).push(audio[:, column, None], _RATE)
         self._position_s += len(audio) / _RATE
         return audio.size / _RATE
@@ -140,7 +144,7 @@ class AudioHookSession:
     def _skip_to(self, position_s: float, note: str) -> None:
         if 0.001 < (missing_s := position_s - self._position_s) < _LONGEST_JUMP_S:
             self._position_s = position_s
-            for _, channel in self._watched():
+            for channel in self._channels():
                 self._connection.leg(channel, age_s=missing_s).skip(missing_s, note)
 
     def _reply(self, kind: str, **parameters: object) -> None:

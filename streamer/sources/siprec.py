@@ -133,6 +133,8 @@ class Recorder:
         if method == "BYE":
             session.is_confirmed = False  # so that it gets no BYE in return
             session.call.connection.drop(None)
+        elif method == "INFO" and "dtmf" in (request.content_type or "").lower():
+            session.call.connection.key_pressed()
         elif method in ("INVITE", "UPDATE"):
             offer, host = read_offer(request), self._own_host(session.link.peer[0])
             session.call.negotiate(offer, key[0], host)

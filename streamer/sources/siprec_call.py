@@ -23,8 +23,7 @@ LONGEST_HOLD_S = 1800
 class _Stream(NamedTuple):
     channel: int
     reader: DatagramReader
-    receiver: RtpReceiver | None
-    """None for a leg that is not watched. Some senders give up on a call if a stream is declined."""
+    receiver: RtpReceiver
 
 
 class RecordedCall:
@@ -39,7 +38,7 @@ class RecordedCall:
 
     @property
     def has_media(self) -> bool:
-        return any(stream.receiver and stream.receiver.has_audio for stream in self._streams.values())
+        return any(stream.receiver.has_audio for stream in self._streams.values())
 
     def negotiate(self, offer: Offer, sip_call_id: str, host: str) -> None:
         """Takes the first offer or a later one, and sets `answer`. An offer that is refused changes nothing."""
@@ -81,12 +80,14 @@ class RecordedCall:
     def _add(self, position: int, is_caller: bool, media: MediaDescription) -> _Stream:
         taken = [stream.channel for stream in self._streams.values()]
         channel = CALLER if is_caller and CALLER not in taken else max([CALLER, *taken]) + 1
-        bound, receiver = self._bind(), None
+        bound = self._bind()
+        receiver = RtpReceiver(partial(self.connection.leg, channel), {}, self._intake.settings.ingest.max_speed)
         if self._intake.watches(channel) or not self._streams:
-            receiver = RtpReceiver(partial(self.connection.leg, channel), {}, self._intake.settings.ingest.max_speed)
             speaker = dict(self._recording.speakers).get(label_of(media))
             who = {"participant": speaker.address, "participant_name": speaker.name} if speaker else {}
             self.connection.expect(channel, LEG_METADATA[min(channel, AGENT)] | who)
+        else:
+            self.connection.overhear(channel)
         self._streams[position] = _Stream(
             channel, DatagramReader(bound, partial(self._receive, position), self.connection.due_in_s), receiver
         )
@@ -96,9 +97,8 @@ class RecordedCall:
         for position, stream in self._streams.items():
             media = sdp.media[position] if position < len(sdp.media) else MediaDescription()
             stream.reader.drain()  # what is waiting was sent under the last offer
-            if stream.receiver:
-                stream.receiver.payloads |= payloads_of(media)
-                stream.receiver.flush()
+            stream.receiver.payloads |= payloads_of(media)
+            stream.receiver.flush()
             is_active, leg_clock = (
                 payloads_of(media) and is_sending(media, sdp),
                 self.connection.legs.get(stream.channel),
@@ -111,16 +111,14 @@ class RecordedCall:
         receiver = self._streams[position].receiver
         if not self._access.admits_address(peer[0]):
             self._intake.complain("siprec", NOT_LISTED, peer[0])
-        elif receiver and self.answer and position not in self._inactive and (packet := parse_packet(data)):
+        elif self.answer and position not in self._inactive and (packet := parse_packet(data)):
             self.connection.guarded(partial(receiver.receive, packet))
 
     def _tick(self) -> None:
         for stream in self._streams.values():
-            if stream.receiver:
-                stream.receiver.tick()
+            stream.receiver.tick()
 
     def _read_the_rest(self) -> None:
         for stream in self._streams.values():
             stream.reader.drain()
-            if stream.receiver:
-                stream.receiver.finish()
+            stream.receiver.finish()

@@ -75,6 +75,9 @@ class TwilioCall:
             if not message.start or self._connection.stream_id:
                 raise InputError("a start message is empty, or came twice")
             self._start(message.start, message.streamSid)
+        elif message.event == "dtmf":
+            self._pass_on()
+            self._connection.key_pressed()
         elif message.event == "stop":
             self._connection.close()
         return 0.0
@@ -101,7 +104,7 @@ class TwilioCall:
     def _hear(self, media: _Media) -> float:
         channel = self._channel_of(media.track)
         if not (self._is_only_track or self._intake.watches(channel)):
-            return 0.0
+            self._connection.overhear(channel)
         try:
             payload = binascii.a2b_base64(media.payload, strict_mode=True)
         except ValueError:

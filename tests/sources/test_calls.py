@@ -113,7 +113,7 @@ async def test_an_audiohook_session_with_a_pause_and_a_discard(bus, mulaw):
         clips = await site.ended(call)
     expected = [("opened", 1, 1), ("pong", 2, 2), ("closed", 3, 6)]
     assert [(one["type"], one["seq"], one["clientseq"]) for one in replies] == expected
-    assert replies[0]["parameters"]["media"][0]["channels"] == ["external"]
+    assert replies[0]["parameters"]["media"][0]["channels"] == ["external", "internal"]
     assert gaps_of(clips) == [(2, 4, "the sender discarded it"), (5, 8, "the sender paused it")]
     assert clips[-1].end_sample == 9 * 16_000
 

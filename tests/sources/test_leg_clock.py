@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from earwitness.benchmark.call_senders import encode, rtp_packets
 from earwitness_core.messages import STALLED_NOTE
-from streamer.clipping.keypad import KeypadBlanker
+from streamer.clipping.windowing import Windower, new_connection
 from tests.sources.line import Line, impaired
 from tests.sources.rig import assert_tiled, audio_of, delay_of, gaps_of
 
@@ -79,9 +79,11 @@ def dial(tone_s, level, detune=1.0):
 
 
 def blanked(audio, block=1000):
-    blanker = KeypadBlanker()
-    parts = [blanker.push(audio[start : start + block, None]) for start in range(0, len(audio), block)]
-    return np.concatenate([*parts, blanker.flush()])[:, 0]
+    windower = Windower(new_connection("keys"), "auto", blank_keypad_tones=True)
+    clips = [
+        clip for start in range(0, len(audio), block) for clip in windower.push(audio[start : start + block, None])
+    ]
+    return audio_of([*clips, *windower.finish()])
 
 
 @pytest.mark.parametrize(("tone_s", "level", "detune"), [(0.04, 0.3, 1), (0.1, 0.01, 1.015), (0.15, 0.1, 0.985)])

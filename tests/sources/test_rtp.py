@@ -77,7 +77,10 @@ def test_suppressed_silence_comfort_noise_and_key_presses_are_silence(mulaw, cle
     heard, resumes = audio_of(clips), round((2 + quiet_s) * 16_000)
     assert gaps_of(clips) == []
     assert not heard[32_100 : resumes - 100].any()
-    np.testing.assert_allclose(heard[resumes + 100 :], clean[32_100:], atol=1e-4)
+    is_key = any(kind == 101 for kind, _ in announcement)  # its echo is blanked, and anything like a further key
+    kept = heard[resumes + 100 :] != 0 if is_key else np.ones(len(clean) - 32_100, bool)
+    assert kept.mean() > 0.5
+    np.testing.assert_allclose(heard[resumes + 100 :][kept], clean[32_100:][kept], atol=1e-4)
 
 
 @pytest.mark.parametrize(
