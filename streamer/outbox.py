@@ -8,7 +8,7 @@ from nats.js import JetStreamContext
 
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
-from streamer.clipping.windowing import as_gap
+from streamer.media.gaps import as_gap
 from streamer.publish import publish_clip
 
 log = structlog.get_logger()

@@ -19,7 +19,7 @@ from earwitness_core.messages import NAME_PATTERN, Clip
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import TRANSIENT, bucket_entries, describe
 from earwitness_core.settings import NatsSettings
-from streamer.clipping.windowing import as_gap
+from streamer.media.gaps import as_gap
 from streamer.net.pacing import REST_S
 from streamer.publish import open_bucket
 

@@ -21,7 +21,8 @@ from earwitness_core.errors import ModelError
 from earwitness_core.messages import Clip
 from earwitness_core.settings import Settings
 from streamer.clipping.context import ContextBuilder
-from streamer.clipping.windowing import Windower, as_gap, new_connection
+from streamer.clipping.windowing import Windower, new_connection
+from streamer.media.gaps import as_gap
 from streamer.publish import publish_clips
 from tests.manifests import scripted_manifest
 from tests.sources.rig import running_site

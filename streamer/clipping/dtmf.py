@@ -15,7 +15,8 @@ _BINS = np.rint(_TONES_HZ * FRAME / SAMPLE_RATE).astype(int)
 _ADVANCE = np.exp(-2j * np.pi * _TONES_HZ * HOP / SAMPLE_RATE).astype(np.complex64)
 _TAPER = np.hanning(FRAME).astype(np.float32)
 _KEY_BAND, _ABOVE_HUM = slice(19, 57), slice(9, None)  # 600 to 1750 Hz; from 280 Hz
-_LEAST_POWER = 10 ** (-62 / 10) * FRAME / 2 * float(np.square(_TAPER).sum())
+_FULL_SCALE = FRAME / 2 * float(np.square(_TAPER).sum())
+_LEAST_POWER, _SPEECH_POWER = (10 ** (level_db / 10) * _FULL_SCALE for level_db in (-62, -40))
 _MOST_DETUNING, _MOST_TWIST_DB = 0.022, 9
 
 
@@ -56,7 +57,8 @@ class KeyTones:
         levels_db, both = 10 * np.log10(pair_power), pair_power.sum(axis=1)
         both *= (both > _LEAST_POWER) & (np.abs(levels_db[:, 0] - levels_db[:, 1]) < _MOST_TWIST_DB)
         self._band_share = both / power[:, _KEY_BAND].sum(axis=1)
-        self._whole_share = both / power[:, _ABOVE_HUM].sum(axis=1)
+        whole = power[:, _ABOVE_HUM].sum(axis=1)
+        self._whole_share, self._other_power = both / whole, whole - both
         self._drift_hz = np.abs(np.diff(np.take_along_axis(_TONES_HZ + offsets_hz, pairs, 1), axis=0)).max(axis=1)
         self._swing_db = np.abs(np.diff(levels_db, axis=0)).max(axis=1)
 
@@ -67,6 +69,10 @@ class KeyTones:
     def faint(self) -> list[int]:
         """The same for what may be a key. Speech often passes, so these count only near a press."""
         return self._starts(_FAINT_RULES)
+
+    def other_sound_s(self) -> float:
+        """How long something besides the tones is as loud as speech."""
+        return int(((self._other_power > _SPEECH_POWER) & (self._whole_share < 0.8)).sum()) * HOP / SAMPLE_RATE
 
     def _starts(self, rules: tuple[_Rule, ...]) -> list[int]:
         return sorted({(int(frame) + 1) * HOP for rule in rules for frame in self._passing(rule)})

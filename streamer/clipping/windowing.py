@@ -18,10 +18,6 @@ from streamer.clipping.legs import LegSplitter
 from streamer.media.gaps import DAMAGED_NOTE, Gap
 
 
-def as_gap(clip: Clip, note: str) -> Clip:
-    return clip.model_copy(update={"kind": "gap", "note": note, "pcm": b""})
-
-
 def new_connection(stream_id: str, metadata: Mapping[str, str] | None = None) -> Leg:
     """The first leg of a connection that starts now."""
     try:

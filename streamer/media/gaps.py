@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from earwitness_core.audio import Samples
+from earwitness_core.messages import Clip
 
 DAMAGED_NOTE = "it holds NaN, infinite or undecodable samples"
 LOSS_NOTE = "packets were lost"
@@ -16,6 +17,10 @@ class Gap(NamedTuple):
 
     samples: int
     note: str
+
+
+def as_gap(clip: Clip, note: str) -> Clip:
+    return clip.model_copy(update={"kind": "gap", "note": note, "pcm": b""})
 
 
 def gaps_as_nan(pieces: Iterable[Samples | Gap]) -> Iterator[tuple[Samples, str]]:

@@ -56,7 +56,7 @@ async def test_the_call_center_profile_takes_the_caller_alone(bus, mulaw, speech
     tracks = dict.fromkeys(["inbound", "outbound"], mulaw[::-1]) | {caller_track: mulaw}
     async with running_site(bus, legs=legs) as site:
         await calls.send_twilio(f"{site.url}/twilio", call, tracks, FAST, {"caller_track": caller_track})
-        await calls.send_audiohook(f"{site.url}/audiohook", other, {"external": mulaw}, FAST)
+        await calls.send_audiohook(f"{site.url}/audiohook", other, {"external": mulaw, "internal": mulaw[::-1]}, FAST)
         for stream_id in (call, other):
             assert likeness(audio_of(await site.ended(stream_id)), speech) > 0.8
             assert not site.leg(stream_id, 1)
@@ -107,7 +107,7 @@ async def test_an_audiohook_session_with_a_pause_and_a_discard(bus, mulaw):
                 ],
                 2,
             ):
-                await line.send_bytes(second)
+                await line.send_bytes(np.frombuffer(second, np.uint8).repeat(2).tobytes())
                 await line.send_json(calls.audiohook_message(kind, seq, position_s, **parameters))
             replies = [message.json() async for message in line]
         clips = await site.ended(call)
@@ -141,7 +141,9 @@ async def test_audiosocket_takes_frames_cut_anywhere_at_any_rate_and_keeps_aster
         clips = await site.ended(call)
         writer.close()
     assert (clips[-1].end_sample, clips[-1].note) == (len(speech), "")
-    assert likeness(audio_of(clips), speech) > 0.9
+    assert likeness(audio_of(clips)[:40_000], speech) > 0.9
+    assert not audio_of(clips)[47_000:57_000].any()  # the digit
+    assert likeness(audio_of(clips)[64_000:], speech[64_000:]) > 0.9
 
 
 async def test_each_sender_to_an_rtp_port_is_a_stream_that_ends_when_it_falls_silent(bus, mulaw):

@@ -14,6 +14,7 @@ from scipy import signal
 
 from earwitness.benchmark import call_senders as calls
 from earwitness_core.audio import from_pcm16, rms
+from streamer.clipping.crosstalk import KEYED_OVER_NOTE
 from streamer.clipping.windowing import Windower, new_connection
 from tests.sources.rig import audio_of, new_id, running_site
 from tests.support import cli, write_audio
@@ -77,6 +78,16 @@ def test_a_card_number_under_speech_as_loud_as_its_tones_loses_all_but_a_digit(r
     speech = np.resize(np.roll(real, offset), len(tones)) * (0.2 / np.sqrt(2) / rms(real))
     [heard] = legs_of((tones + speech) / 2)
     assert (heard[is_on].reshape(16, -1) != 0).mean(axis=1).round().sum() <= 1
+
+
+def test_speech_that_keys_would_hide_counts_as_not_analysed(real):
+    def notes(audio):
+        windower = Windower(new_connection("test"), "auto", blank_keypad_tones=True)
+        return {clip.note for clip in [*windower.push(audio[:, None]), *windower.finish()] if clip.kind == "gap"}
+
+    tones, one_key = keyed(CARD * 2, every_s=0.5)[0], keyed("1")[0]
+    assert notes(tones + real[: len(tones)]) == {KEYED_OVER_NOTE}
+    assert notes(tones + hiss(len(tones), 0.003)) == notes(one_key + real[: len(one_key)]) == set()
 
 
 HANDSET = signal.butter(3, (400, 3000), "band", fs=16_000, output="sos")
