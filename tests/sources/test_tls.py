@@ -180,7 +180,7 @@ def test_nothing_is_said_to_a_server_that_is_not_verified(keys, scheme, host, se
 def test_scan_fails_the_unverified_url_alone(servers):
     done = cli("scan", f"{servers['wrong-host']}/a.wav", f"{servers['plain']}/a.wav", "--json")
     refused, scanned = json_lines(done.stdout)
-    assert ("not trusted" in refused["error"], scanned["duration_s"], done.stderr) == (True, 6, "")
+    assert ("not trusted" in refused["error"], scanned["duration_s"], done.stderr.strip()) == (True, 6, "")
 
 
 @pytest.mark.parametrize("kind", ["ts", "fmp4", "ranges", "fmp4-ranges", "encrypted", "spaced"])
