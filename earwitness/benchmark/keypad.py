@@ -47,7 +47,8 @@ def _escaped(speech: Samples, rng: np.random.Generator) -> int:
 
 def _blanked(audio: Samples) -> Samples:
     windower = Windower(new_connection("keys"), "auto", blank_keypad_tones=True)
-    return from_pcm16(b"".join(clip.pcm for clip in [*windower.push(audio[:, None]), *windower.finish()]))
+    clips = [*windower.push(audio[:, None]), *windower.finish()]
+    return from_pcm16(b"".join(clip.pcm or bytes(2 * clip.samples) for clip in clips))
 
 
 if __name__ == "__main__":
