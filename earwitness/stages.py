@@ -3,7 +3,9 @@
 from functools import cached_property
 from pathlib import Path
 
+from earwitness_core.audio import Samples
 from earwitness_core.settings import Settings
+from streamer.clipping.keypad import without_keys
 from streamer.media.decode import read_mono
 from workers.bank.exemplars import ExemplarBank
 from workers.investigate.orchestrator import Orchestrator
@@ -73,7 +75,11 @@ class Stages:
             return Planner()
         from workers.investigate.allm import open_orchestrator
 
-        return open_orchestrator(self.settings)
+        return open_orchestrator(self.settings, self.redact)
+
+    def redact(self, audio: Samples) -> Samples:
+        """For audio that goes to an endpoint. A scan's own has not passed through a source's keypad blanking."""
+        return without_keys(audio[:, None])[:, 0] if self.settings.audio.blank_keypad_tones else audio
 
     @cached_property
     def investigator(self) -> Investigator:

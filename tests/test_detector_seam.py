@@ -15,6 +15,7 @@ from structlog.testing import capture_logs
 from earwitness import Monitor
 from earwitness.benchmark.call_senders import audiosocket_frame
 from earwitness.benchmark.deployment import free_port
+from earwitness.cli import watch
 from earwitness.stages import Stages
 from earwitness_core.audio import Framing, from_pcm16, to_pcm16
 from earwitness_core.errors import ModelError
@@ -26,6 +27,7 @@ from streamer.media.gaps import as_gap
 from streamer.publish import publish_clips
 from tests.manifests import scripted_manifest
 from tests.sources.rig import running_site
+from tests.support import json_lines, write_audio
 from workers.models.detector import Outputs
 from workers.models.files import BUNDLED_MODEL_DIR, write_model_file
 from workers.models.manifest import MANIFEST_FILE, load_manifest
@@ -181,6 +183,28 @@ def test_a_failure_behind_a_live_stream_reaches_its_caller(tmp_path, speech):
         for block in np.split(marked(speech), 60):
             call.feed(block)
         call.close()
+
+
+def test_watch_goes_on_while_an_investigation_runs_and_a_bug_fails_only_its_source(
+    tmp_path, speech, monkeypatch, capsys
+):
+    stages, heard_all = stages_in(tmp_path), threading.Event()
+    investigate, real_clips = stages.investigator.investigate, watch.read_clips
+    stages.investigator.investigate = lambda *asked: heard_all.wait(60) and investigate(*asked)
+
+    def read_clips(decoder, leg, channels, paced, stop):
+        if leg.stream_id == "broken":
+            raise KeyError("a bug")
+        yield from real_clips(decoder, leg, channels)
+        heard_all.set()
+
+    monkeypatch.setattr(watch, "read_clips", read_clips)
+    monkeypatch.setattr(watch, "Monitor", lambda _: Monitor(stages))
+    monkeypatch.setattr(watch.signal, "signal", lambda *_: None)
+    files = [str(write_audio(tmp_path / f"{name}.wav", marked(speech))) for name in ("broken", "call")]
+    assert watch.run(files, True, stages.settings) == 1
+    outcomes = {line["source"]: line for line in json_lines(capsys.readouterr().out) if "source" in line}
+    assert ("an internal error" in outcomes[files[0]]["error"], outcomes[files[1]]["verdict"]) == (True, "fake")
 
 
 def test_numbers_that_are_not_finite_are_an_error_and_not_real(tmp_path, speech):

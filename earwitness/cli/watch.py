@@ -14,10 +14,10 @@ from rich.text import Text
 
 from earwitness import terminal
 from earwitness.cli import scan
+from earwitness.isolation import isolated
 from earwitness.monitor import Monitor
 from earwitness.session import Session
-from earwitness_core.errors import InputError
-from earwitness_core.results import Alert, ScanFailure
+from earwitness_core.results import Alert, ScanResult
 from earwitness_core.settings import Settings
 from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clips import open_source, read_clips
@@ -102,7 +102,8 @@ def _follow(
     send: Callable[[Alert | scan.Outcome | Exception], None],
 ) -> None:
     name, session = display_name(source), Session(monitor.stages, send, is_live=True)
-    try:
+
+    def follow() -> ScanResult:
         decoder = open_source(source, track)
         channels = monitor.settings.audio.channels
         clips = read_clips(decoder, new_connection(stream_id), channels, not decoder.is_live, stop)
@@ -110,8 +111,9 @@ def _follow(
             [(_, score)] = session.screen([clip])
             timeline.add(score)
             session.track(clip, score)
-        send(session.result(name))
-    except InputError as error:
-        send(ScanFailure(source=name, error=str(error)))
-    except Exception as error:  # a bug must end the command, not one thread in silence
+        return session.result(name)
+
+    try:
+        send(isolated(source, follow))
+    except Exception as error:  # it would fail every source alike, so it ends the command
         send(error)

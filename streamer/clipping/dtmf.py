@@ -15,7 +15,7 @@ _BINS = np.rint(_TONES_HZ * FRAME / SAMPLE_RATE).astype(int)
 _ADVANCE = np.exp(-2j * np.pi * _TONES_HZ * HOP / SAMPLE_RATE).astype(np.complex64)
 _TAPER = np.hanning(FRAME).astype(np.float32)
 _KEY_BAND, _ABOVE_HUM = slice(19, 57), slice(9, None)  # 600 to 1750 Hz; from 280 Hz
-_FULL_SCALE = FRAME / 2 * float(np.square(_TAPER).sum())
+_FULL_SCALE = float(np.square(_TAPER).mean()) / 2
 _LEAST_POWER, _SPEECH_POWER = (10 ** (level_db / 10) * _FULL_SCALE for level_db in (-62, -40))
 _MOST_DETUNING, _MOST_TWIST_DB = 0.022, 9
 
@@ -46,12 +46,12 @@ class KeyTones:
     """The likeliest pair of tones in each frame of one channel. The first frame only gives the second its phase."""
 
     def __init__(self, audio: Samples) -> None:
-        spectra = np.fft.rfft(sliding_window_view(audio, FRAME)[::HOP] * _TAPER)
-        power = (np.square(spectra.real) + np.square(spectra.imag))[1:] + np.float32(1e-12)
+        spectra = np.fft.rfft(sliding_window_view(audio, FRAME)[::HOP] * _TAPER, norm="forward")
+        power = (np.square(spectra.real) + np.square(spectra.imag))[1:] + np.float32(1e-17)
         turns = spectra[1:, _BINS] * spectra[:-1, _BINS].conj() * _ADVANCE
         offsets_hz = np.angle(turns) * (SAMPLE_RATE / HOP / 2 / np.pi)
         in_tune = np.abs(offsets_hz) < _MOST_DETUNING * _TONES_HZ
-        tones = (power[:, _BINS - 1] + power[:, _BINS] + power[:, _BINS + 1]) * in_tune + np.float32(1e-15)
+        tones = (power[:, _BINS - 1] + power[:, _BINS] + power[:, _BINS + 1]) * in_tune + np.float32(1e-20)
         pairs = tones.reshape(-1, 2, 4).argmax(axis=2) + np.array([0, 4])
         pair_power = np.take_along_axis(tones, pairs, 1)
         levels_db, both = 10 * np.log10(pair_power), pair_power.sum(axis=1)

@@ -75,7 +75,7 @@ def _follows(audio: Samples, source: Samples) -> bool:
 
 
 def _magnitudes(audio: Samples) -> Samples:
-    return np.abs(np.fft.rfft(sliding_window_view(audio, _FRAME)[::_HOP] * _TAPER)[:, _BAND])
+    return np.abs(np.fft.rfft(sliding_window_view(audio, _FRAME)[::_HOP] * _TAPER, norm="ortho")[:, _BAND])
 
 
 def _energy(audio: Samples) -> float:

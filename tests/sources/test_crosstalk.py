@@ -12,12 +12,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
+from earwitness.adaptation.examples import read_examples
 from earwitness.benchmark import call_senders as calls
+from earwitness.stages import Stages
+from earwitness.training.corpus.manifest import Recording
 from earwitness_core.audio import from_pcm16, rms
+from earwitness_core.settings import Settings
 from streamer.clipping.crosstalk import KEYED_OVER_NOTE
 from streamer.clipping.windowing import Windower, new_connection
+from tests.allm.support import endpoint, in_order, settings_with
 from tests.sources.rig import audio_of, new_id, running_site
 from tests.support import cli, write_audio
+from workers.investigate.allm.chat import Clip, Deadline, Form
 
 CARD = "4111111111111111"
 ROWS, COLUMNS = (697, 770, 852, 941), (1209, 1336, 1477)
@@ -40,6 +46,11 @@ def delayed(audio, delay_s):
 
 def hiss(samples, level):
     return np.random.default_rng(0).normal(0, level, samples).astype(np.float32)
+
+
+def audio_in(wav_base64):
+    with wave.open(BytesIO(base64.b64decode(wav_base64))) as wav:
+        return from_pcm16(wav.readframes(wav.getnframes()))
 
 
 def legs_of(*channels, mode="split", blank=True):
@@ -170,12 +181,30 @@ async def test_a_key_that_the_protocol_announces_is_blanked_in_every_leg(bus):
         )
 
 
+def test_an_endpoint_gets_no_key_from_a_scan():
+    tones, is_on = keyed(CARD)
+    with endpoint(in_order("hello")) as server:
+        model = Stages(settings_with(server.allm)).orchestrator.comparison.model
+        model.chat("rules", Deadline(30)).ask([Clip(tones + hiss(len(tones), 0.01))], Form())
+    [part] = server.requests[0]["messages"][1]["content"]
+    sent = audio_in(part["input_audio"]["data"])
+    assert (sent[is_on].any(), sent[-16_000:].any()) == (False, True)
+
+
+def test_an_exemplar_holds_no_key(real, tmp_path):
+    tones, site = keyed("1234")[0][:64_000], Settings(bank={"dir": tmp_path / "bank"})
+    file = write_audio(tmp_path / "call.wav", tones + 0.3 * real[:64_000])
+    [[example]] = read_examples(Stages(site).bank, [Recording(file, "real")], site.audio.blank_keypad_tones)
+    stored = from_pcm16(example.entry.pcm)
+    assert (stored[tones != 0].any(), stored[:8000].any()) == (False, True)
+
+
 def test_a_report_holds_no_key_from_any_leg(real, tmp_path):
     tones, is_on = keyed(CARD)
     caller, agent = np.concatenate([tones, real[:64_000]]), np.pad(0.03 * tones, (0, 64_000))
     file = write_audio(tmp_path / "call.wav", np.stack([caller, agent + hiss(len(agent), 0.005)], 1))
     cli("scan", file, "--report", tmp_path / "report.html")
     embedded = re.findall(r"data:audio/wav;base64,([\w+/=]+)", (tmp_path / "report.html").read_text())
-    tracks = [from_pcm16(wave.open(BytesIO(base64.b64decode(one))).readframes(10**6)) for one in embedded]  # noqa: SIM115
+    tracks = list(map(audio_in, embedded))
     assert len(tracks) >= 2
     assert all(track[-32_000:].any() and not track[: len(is_on)][is_on].any() for track in tracks)

@@ -21,7 +21,8 @@ class Asking:
     def __init__(self, settings: Settings) -> None:
         investigate = settings.investigate.model_copy(update={"orchestrator": "allm"})
         self.settings = settings.model_copy(update={"investigate": investigate})
-        self.stages, self.orchestrator = Stages(self.settings), open_orchestrator(self.settings)
+        self.stages = Stages(self.settings)
+        self.orchestrator = open_orchestrator(self.settings, self.stages.redact)
 
     def each(self, work: Callable[[T], R], items: Sequence[T], description: str) -> Iterator[R]:
         threads = self.settings.allm.concurrency if self.settings.allm.url else 1

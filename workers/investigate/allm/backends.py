@@ -4,6 +4,7 @@ from pathlib import Path
 
 from earwitness_core.settings import AllmSettings, Settings
 from workers.investigate.allm.card import BUNDLED, CARD_FILE, Card, read_card
+from workers.investigate.allm.chat import Redact
 from workers.investigate.allm.iclad.choosing import Choosing
 from workers.investigate.allm.iclad.writing import Writing
 from workers.investigate.allm.orchestrator import AllmOrchestrator
@@ -12,11 +13,13 @@ from workers.investigate.allm.tooldf.hermes import Hermes
 from workers.investigate.allm.tooldf.prompts import system_text
 
 
-def open_orchestrator(settings: Settings) -> AllmOrchestrator:
+def open_orchestrator(settings: Settings, redact: Redact | None = None) -> AllmOrchestrator:
     if settings.allm.url:
         from workers.investigate.allm.endpoint import Endpoint
 
-        return AllmOrchestrator(Endpoint(settings.allm), Hermes(system_text(settings.allm)), Writing(), settings)
+        return AllmOrchestrator(
+            Endpoint(settings.allm, redact), Hermes(system_text(settings.allm)), Writing(), settings
+        )
     from workers.investigate.allm.local.loading import open_local
 
     card, adapter = _chosen(settings.allm)

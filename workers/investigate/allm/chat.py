@@ -9,6 +9,9 @@ from earwitness_core.audio import Samples
 from earwitness_core.errors import OrchestratorError
 from workers.investigate.allm.segments import Segments
 
+Redact = Callable[[Samples], Samples]
+"""Removes from audio what may not leave this process."""
+
 
 @dataclass(eq=False)
 class Clip:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from earwitness_core.audio import as_wav, seconds
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.settings import AllmSettings
-from workers.investigate.allm.chat import Chat, Clip, Deadline, Form, Part
+from workers.investigate.allm.chat import Chat, Clip, Deadline, Form, Part, Redact
 from workers.investigate.allm.client import Client
 
 # Far below any known model's rates, which are about 25 tokens a second of audio and one for four characters.
@@ -36,8 +36,8 @@ class _Completion(BaseModel):
 
 
 class Endpoint:
-    def __init__(self, settings: AllmSettings) -> None:
-        self.name = str(settings.model)
+    def __init__(self, settings: AllmSettings, redact: Redact | None = None) -> None:
+        self.name, self.redact = str(settings.model), redact
         self.max_tokens, self.client = settings.max_tokens, Client(settings)
 
     def chat(self, system: str, deadline: Deadline) -> Chat:
@@ -53,7 +53,7 @@ class _EndpointChat:
         self._least_tokens = _least_tokens(system)
 
     def ask(self, prompt: Sequence[Part], form: Form) -> str:
-        self._messages.append({"role": "user", "content": [_content(part) for part in prompt]})
+        self._messages.append({"role": "user", "content": [_content(part, self._endpoint.redact) for part in prompt]})
         self._least_tokens += sum(map(_least_tokens, prompt))
         request: dict[str, Any] = {
             "model": self._endpoint.name,
@@ -87,9 +87,9 @@ class _EndpointChat:
         return choice.message.content
 
 
-def _content(part: Part) -> dict[str, Any]:
+def _content(part: Part, redact: Redact | None) -> dict[str, Any]:
     if isinstance(part, Clip):
-        wav = base64.b64encode(as_wav(part.audio).getvalue()).decode()
+        wav = base64.b64encode(as_wav(redact(part.audio) if redact else part.audio).getvalue()).decode()
         return {"type": "input_audio", "input_audio": {"data": wav, "format": "wav"}}
     return {"type": "text", "text": part}
 
