@@ -1,5 +1,6 @@
 """Earwitness: a real-time audio deepfake monitor."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from earwitness_core.results import Alert, ScanResult
 
 __all__ = ["Alert", "EarwitnessError", "LiveStream", "Monitor", "ScanResult", "alerts", "scan"]
+
+# ONNX Runtime reports to its makers as soon as it is imported, before its API can tell it not to.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Loaded on first use, so that `earwitness --help` imports no models.
 _HOMES = {
