@@ -12,6 +12,7 @@ import structlog
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 from nats.js.api import ConsumerConfig, DeliverPolicy
+from yarl import URL
 
 from earwitness.console import names
 from earwitness.console.history import History
@@ -20,6 +21,7 @@ from earwitness.subscribe import ensure_durable, parse_alert
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import describe
 from earwitness_core.nats.inbox import inbox_of
+from earwitness_core.proxies import proxy_for
 from earwitness_core.results import Alert
 from earwitness_core.settings.console import WebhookSettings
 
@@ -59,9 +61,10 @@ class Webhook:
     async def run(self) -> None:
         await ensure_queue(self._js)
         timeout = aiohttp.ClientTimeout(total=self._settings.timeout_s)
+        proxy = await asyncio.to_thread(proxy_for, URL(str(self._settings.url)))
         async with (
             inbox_of(self._js, subjects.ALERTS, names.WEBHOOK_CONSUMER) as inbox,
-            aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar()) as http,
+            aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy) as http,
         ):
             while True:
                 for message in await inbox.take(1, 5):
@@ -102,6 +105,10 @@ class Webhook:
                 return "" if 200 <= reply.status < 300 else f"it answered {reply.status}"
         except aiohttp.ClientSSLError:
             return "TLS failed; check its certificate"
+        except aiohttp.ClientProxyConnectionError:
+            return "its proxy is unreachable"
+        except aiohttp.ClientHttpProxyError as error:
+            return f"its proxy answered {error.status}"
         except aiohttp.ClientConnectorError:
             return "it is unreachable"
         except TimeoutError as error:

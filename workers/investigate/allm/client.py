@@ -13,6 +13,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 from yarl import URL
 
 from earwitness_core.errors import OrchestratorError
+from earwitness_core.proxies import proxy_for
 from earwitness_core.settings import AllmSettings
 from workers.investigate.allm.chat import Deadline, OutageError
 
@@ -38,6 +39,7 @@ class Client:
         self._settings = settings
         url = URL(str(settings.url))
         self._url = url.with_path(url.path.rstrip("/").removesuffix(_PATH) + _PATH, keep_query=True)
+        self._proxy = proxy_for(self._url)
         self._headers = {"Content-Type": "application/json"}
         if settings.api_key:
             self._headers["Authorization"] = f"Bearer {settings.api_key.get_secret_value()}"
@@ -87,9 +89,10 @@ class Client:
         timeout = aiohttp.ClientTimeout(min(self._settings.request_timeout_s, deadline.left_s()))
         try:
             async with (
-                aiohttp.ClientSession(timeout=timeout, headers=self._headers) as session,
+                aiohttp.ClientSession(timeout=timeout, proxy=self._proxy) as session,
                 # A redirect would send the audio somewhere that the user did not name.
-                session.post(self._url, data=body, allow_redirects=False) as response,
+                # The headers are the request's own, since aiohttp shows a session's to the proxy too.
+                session.post(self._url, data=body, headers=self._headers, allow_redirects=False) as response,
             ):
                 reply = bytearray()
                 async for block in response.content.iter_any():
@@ -98,6 +101,10 @@ class Client:
                         raise OrchestratorError(f"the endpoint's answer is over {_MAX_REPLY_BYTES >> 20} MiB")
         except TimeoutError as error:
             raise _PassingError("the endpoint did not answer in time") from error
+        except aiohttp.ClientProxyConnectionError as error:
+            raise _PassingError("the endpoint's proxy could not be reached") from error
+        except aiohttp.ClientHttpProxyError as error:
+            raise _PassingError(f"the endpoint's proxy answered {error.status}") from error
         except aiohttp.ClientConnectorError as error:
             log.warning("the endpoint cannot be reached", reason=str(error))
             raise _PassingError("the endpoint could not be reached") from error
