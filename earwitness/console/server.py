@@ -8,6 +8,7 @@ from aiohttp import web
 from nats.aio.client import Client
 
 from earwitness.console.feed import Feed
+from earwitness.console.sign_outs import SignOuts
 from earwitness.console.state import ConsoleState, Stores
 from earwitness.console.web import api, assets, incidents, live, login, pages, upload
 from earwitness.console.web.context import CONSOLE, SESSIONS
@@ -39,13 +40,15 @@ async def running_console(
     console = ConsoleState(client, settings, await Stores.open(client, settings))
     if settings.console.webhook:
         await ensure_queue(client.jetstream())
-    application, feed = _application(console, stages, ingest), Feed(console)
+    sign_outs = await SignOuts.open(client, settings.nats)
+    application, feed = _application(console, sign_outs, stages, ingest), Feed(console)
     with closing(console.history):
         try:
             async with feed.listening(), asyncio.TaskGroup() as group:
                 tasks = [
                     group.create_task(feed.run(), name="console-feed"),
                     group.create_task(application[live.BROADCAST].run(), name="console-broadcast"),
+                    group.create_task(sign_outs.keep_saved(), name="console-sign-outs"),
                 ]
                 async with listening(application, host, port) as url:
                     yield url
@@ -55,10 +58,13 @@ async def running_console(
             raise failures.exceptions[0] from None
 
 
-def _application(console: ConsoleState, stages: Stages, ingest: web.Application | None) -> web.Application:
+def _application(
+    console: ConsoleState, sign_outs: SignOuts, stages: Stages, ingest: web.Application | None
+) -> web.Application:
     application = web.Application(middlewares=[guard])
-    application[CONSOLE], application[SESSIONS] = console, Sessions(console.settings.console)
-    application[live.BROADCAST], application[upload.UPLOADS] = live.Broadcast(console), upload.Uploads(stages)
+    sessions = Sessions(console.settings.console, sign_outs)
+    application[CONSOLE], application[SESSIONS] = console, sessions
+    application[live.BROADCAST], application[upload.UPLOADS] = live.Broadcast(console, sessions), upload.Uploads(stages)
     application.on_response_prepare.append(add_headers)
     application.on_shutdown.append(live.close_sockets)
     for routes in (api.routes, assets.routes, incidents.routes, live.routes, login.routes, pages.routes, upload.routes):

@@ -95,11 +95,11 @@ async def test_a_session_names_the_reviewer_and_cannot_borrow_an_operators_name(
 
 
 def test_a_session_ends_with_its_time_or_its_token():
-    sessions = Sessions(ConsoleSettings(operators={"Ada": ADAS_TOKEN}))
+    sessions = Sessions(ConsoleSettings(operators={"Ada": ADAS_TOKEN}), set())
     cookie = sessions.issue("Ada")
     assert sessions.read(cookie).name == "Ada"
-    assert Sessions(ConsoleSettings(operators={"Ada": TOKEN})).read(cookie) is None
-    for forged in ("", "~~", f"9{cookie}", cookie.replace("Ada", "Bo"), Sessions(ConsoleSettings()).issue("Bo")):
+    assert Sessions(ConsoleSettings(operators={"Ada": TOKEN}), set()).read(cookie) is None
+    for forged in ("", "~~", f"9{cookie}", cookie.replace("Ada", "Bo"), Sessions(ConsoleSettings(), set()).issue("Bo")):
         assert sessions.read(forged) is None
     sessions.lifetime_s = -1
     assert sessions.read(sessions.issue("Ada")) is None

@@ -16,6 +16,7 @@ from earwitness.console.notices import notices
 from earwitness.console.rows import Row
 from earwitness.console.state import ConsoleState
 from earwitness.console.web import assets
+from earwitness.console.web.parameters import check_body, check_names
 from earwitness.console.web.sessions import Identity, Sessions
 from earwitness.reports.html import environment
 from earwitness_core.results import Alert
@@ -66,11 +67,13 @@ def page(request: web.Request, template: str, status: int = 200, **values: objec
 
 def filters_of(request: web.Request) -> Filters:
     """A field left empty in a form is no filter."""
+    check_names(request.query, Filters.model_fields, "query")
     return Filters.model_validate({key: value for key, value in request.query.items() if value.strip()})
 
 
 async def body_of(request: web.Request, kind: type[M]) -> M:
-    return kind.model_validate_json(await request.read())
+    check_body(body := await request.read(), kind.model_fields)
+    return kind.model_validate_json(body)
 
 
 async def loaded_console(request: web.Request) -> ConsoleState:

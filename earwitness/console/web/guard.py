@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from yarl import URL
 
 from earwitness.console.web.context import CONSOLE, IDENTITY, SESSIONS, RefusalError, page
+from earwitness.console.web.parameters import check_request
 from earwitness.console.web.sessions import COOKIE, Identity
 from earwitness_core.errors import EarwitnessError, InputError, describe_invalid
 from earwitness_core.nats.bus import TRANSIENT, describe
@@ -40,9 +41,11 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if _is_ingest(request):
         return await handler(request)
     try:
+        await _learn_of_sign_outs(request)
         _admit(request)
         if not request.app[CONSOLE].client.is_connected and not _works_without_nats(request.path):
             raise ConnectionError("not connected")
+        await check_request(request)
         return await handler(request)
     except RefusalError as error:
         return _refuse(request, error.status, str(error))
@@ -70,6 +73,17 @@ def _is_ingest(request: web.Request) -> bool:
 
 def _works_without_nats(path: str) -> bool:
     return path == "/" or path.startswith(_WORK_WITHOUT_NATS)
+
+
+async def _learn_of_sign_outs(request: web.Request) -> None:
+    """The paths that tell of an outage make do with what is known. They can show nothing new."""
+    if COOKIE not in request.cookies or request.path.startswith("/static/"):
+        return
+    try:
+        await request.app[SESSIONS].sign_outs.refresh()
+    except TRANSIENT:
+        if not _works_without_nats(request.path):
+            raise
 
 
 def _admit(request: web.Request) -> None:

@@ -11,6 +11,8 @@ from earwitness.console.notices import notices
 from earwitness.console.state import ConsoleState
 from earwitness.console.wall import Json
 from earwitness.console.web.context import CONSOLE, RefusalError, identity_of
+from earwitness.console.web.sessions import Identity, Sessions
+from earwitness_core.nats.bus import TRANSIENT
 from earwitness_core.nats.presence import ROLES
 
 routes = web.RouteTableDef()
@@ -37,8 +39,8 @@ def describe_wall(console: ConsoleState, with_streams: bool) -> Json:
 
 
 class Broadcast:
-    def __init__(self, console: ConsoleState) -> None:
-        self._console, self._next = console, asyncio.Event()
+    def __init__(self, console: ConsoleState, sessions: Sessions) -> None:
+        self._console, self._sessions, self._next = console, sessions, asyncio.Event()
         self._frames: dict[bool, str] = {}
         self.sockets: set[web.WebSocketResponse] = set()
 
@@ -47,20 +49,23 @@ class Broadcast:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._console.news.wait(), _TICK_S - _REST_S)
             self._console.news.clear()
+            if self.sockets:
+                with suppress(*TRANSIENT):  # the frames must go on, to tell of the outage
+                    await self._sessions.sign_outs.refresh()
             self._frames.clear()
             due, self._next = self._next, asyncio.Event()
             due.set()
             await asyncio.sleep(_REST_S)
 
-    async def send_to(self, socket: web.WebSocketResponse, with_streams: bool, until: float) -> None:
+    async def send_to(self, socket: web.WebSocketResponse, with_streams: bool, identity: Identity) -> None:
         with suppress(ConnectionError):
-            while time.time() < until:
+            while self._sessions.holds(identity):
                 due = self._next
                 if with_streams not in self._frames:
                     self._frames[with_streams] = to_json(describe_wall(self._console, with_streams)).decode()
                 await socket.send_str(self._frames[with_streams])
                 await due.wait()
-            await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"the session has expired")
+            await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"the session has ended")
 
 
 BROADCAST = web.AppKey("broadcast", Broadcast)
@@ -86,7 +91,7 @@ async def _live(request: web.Request) -> web.WebSocketResponse:
     broadcast.sockets.add(socket)
     try:
         async with asyncio.TaskGroup() as group:
-            frames = broadcast.send_to(socket, "brief" not in request.query, identity.expires_at)
+            frames = broadcast.send_to(socket, "brief" not in request.query, identity)
             sending = group.create_task(frames, name="console-page")
             async for _ in socket:
                 pass

@@ -3,7 +3,7 @@
 import structlog
 from aiohttp import web
 
-from earwitness.console.web.context import CONSOLE, SESSIONS, page
+from earwitness.console.web.context import CONSOLE, IDENTITY, SESSIONS, page
 from earwitness.console.web.sessions import COOKIE
 
 log = structlog.get_logger()
@@ -26,6 +26,7 @@ async def _sign_in(request: web.Request) -> web.Response:
     if not owner and (not name or sessions.is_operator(name)):
         problem = "That name has a token of its own." if name else "Give your name, for the reviews that you record."
         return page(request, "login.html", 400, problem=problem, name=name)
+    await _end_session(request)  # other tabs would keep it, out of reach of the next Sign out
     response = _go_to(request.query.get("next", "/"))
     is_secure = request.headers.get("Origin", "").startswith("https:")
     cookie = sessions.issue(owner or name)
@@ -34,10 +35,22 @@ async def _sign_in(request: web.Request) -> web.Response:
 
 
 @routes.post("/logout")
-async def _sign_out(_: web.Request) -> web.Response:
+async def _sign_out(request: web.Request) -> web.Response:
     response = _go_to("/")
+    if not await _end_session(request):
+        problem = "You are signed out of this console. NATS is away, so any others will be told when it is back."
+        response = page(request, "login.html", 503, problem=problem, name="")
     response.del_cookie(COOKIE)
     return response
+
+
+async def _end_session(request: web.Request) -> bool:
+    """False if other consoles cannot be told yet."""
+    sessions = request.app[SESSIONS]
+    if (identity := sessions.read(request.cookies.get(COOKIE, ""))) is None:
+        return True
+    request.pop(IDENTITY, None)
+    return await sessions.sign_outs.add(identity.session_id)
 
 
 def _go_to(path: str) -> web.Response:

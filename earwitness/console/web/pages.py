@@ -11,7 +11,7 @@ from earwitness.console.filters import Filters
 from earwitness.console.web.api import reviewed_exemplars
 from earwitness.console.web.context import CONSOLE, filters_of, incident_of, page
 from earwitness.console.web.incidents import excerpt_of
-from earwitness_core.errors import describe_invalid
+from earwitness_core.errors import InputError, describe_invalid
 
 routes = web.RouteTableDef()
 
@@ -39,6 +39,8 @@ async def _history(request: web.Request) -> web.Response:
         filters = filters_of(request)
     except ValidationError as error:
         filters, problem = Filters(), describe_invalid(error)
+    except InputError as error:
+        filters, problem = Filters(), str(error)
     rows = [] if problem else history.find(filters, _PAGE_ROWS + 1)
     url = request.rel_url.with_query({key: value for key, value in request.query.items() if value and key != "before"})
     return page(
