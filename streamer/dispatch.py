@@ -4,10 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from earwitness_core.audio import Framing
 from earwitness_core.messages import Clip
 from earwitness_core.settings import AudioSettings
-from streamer.clipping.context import ContextBuilder
 from streamer.clipping.crosstalk import CrosstalkFilter
 
 _WAIT_S = 0.05
@@ -17,13 +15,11 @@ _WAIT_S = 0.05
 class Dispatcher:
     """A leg's `source` is its first channel. `catch_up` makes every leg hand over the audio that it has gathered."""
 
-    def __init__(
-        self, audio: AudioSettings, framing: Framing, send: Callable[[Clip], None], catch_up: Callable[[], None]
-    ) -> None:
+    def __init__(self, audio: AudioSettings, send: Callable[[Clip], None], catch_up: Callable[[], None]) -> None:
         self.crosstalk = CrosstalkFilter(audio.channels, audio.blank_keypad_tones)
         self.unwatched: set[int] = set()
         """Legs that are heard only for their keys and echo. None of their audio is sent."""
-        self._context, self._send, self._catch_up = ContextBuilder(framing), send, catch_up
+        self._send, self._catch_up = send, catch_up
         self._reached: dict[int, int] = {}
         self._waiting: deque[tuple[Clip, int]] = deque()
         self._timer: asyncio.TimerHandle | None = None
@@ -57,5 +53,4 @@ class Dispatcher:
         self._timer = None
 
     def _send_next(self) -> None:
-        for ready in self._context.push(self.crosstalk.clean(*self._waiting.popleft())):
-            self._send(ready)
+        self._send(self.crosstalk.clean(*self._waiting.popleft()))

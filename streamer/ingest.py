@@ -1,25 +1,24 @@
 """Runs every configured source."""
 
-import re
 import resource
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 import structlog
 from aiohttp import web
 from nats.aio.client import Client
 
 from earwitness_core.audio import Framing
-from earwitness_core.errors import SettingsError
-from earwitness_core.messages import NAME_PATTERN
+from earwitness_core.errors import BusError, SettingsError
 from earwitness_core.nats import subjects
-from earwitness_core.nats.bus import TRANSIENT, describe, ensure_layout
+from earwitness_core.nats.bus import ensure_layout
 from earwitness_core.settings import Settings
 from streamer.intake import Intake
 from streamer.media.urls import is_loopback
 from streamer.net.access import Access
 from streamer.net.endpoints import ACCESS, INTAKE, admit, refused
-from streamer.pauses import following_pauses
+from streamer.pause_control import PauseControl, controlling_pauses
 from streamer.publish import open_bucket
 from streamer.sources import audiohook, twilio
 from streamer.sources.audiohook_signature import SignatureCheck
@@ -44,13 +43,13 @@ async def running_ingest(
         log.warning("/ingest is closed to other machines; it needs ingest.token, a vendor's secret or ingest.allow")
     await ensure_layout(client.jetstream(), settings.nats)
     _allow_open_files(3 * settings.ingest.max_connections + 512)
-    async with following_pauses(client, settings.nats) as pauses, AsyncExitStack() as running:
-        intake = Intake(client.jetstream(), settings, pauses, framing)
+    async with controlling_pauses(client, settings.nats) as control, AsyncExitStack() as running:
+        intake = Intake(client.jetstream(), settings, control.pauses, framing)
         running.push_async_callback(intake.close)
         intake.keep_running(intake.keep_time, "keep time")
         await _start_sources(running, client, intake, access)
         running.callback(intake.hang_up_all)  # first, while the listeners can still tell their peers
-        yield _application(intake, access, http_host)
+        yield _application(intake, access, control, http_host)
 
 
 async def _start_sources(running: AsyncExitStack, client: Client, intake: Intake, access: Access) -> None:
@@ -73,7 +72,7 @@ async def _start_sources(running: AsyncExitStack, client: Client, intake: Intake
         intake.keep_running(FolderWatcher(intake, folder, sent).run, f"watch {folder.path}")
 
 
-def _application(intake: Intake, access: Access, http_host: str) -> web.Application:
+def _application(intake: Intake, access: Access, control: PauseControl, http_host: str) -> web.Application:
     async def hang_up(_: web.Application) -> None:
         intake.hang_up_all()
 
@@ -82,24 +81,19 @@ def _application(intake: Intake, access: Access, http_host: str) -> web.Applicat
     application[audiohook.SIGNATURES] = SignatureCheck(intake.settings.ingest.audiohook)
     for path, handler in (("/twilio", twilio.serve), ("/audiohook", audiohook.serve)):
         application.add_routes([web.get(path, handler), web.get(f"{path}/", handler)])
-    application.add_routes([web.post("/streams/{id}/{action:pause|resume}", _control)])
+    application.add_routes([web.post("/streams/{name:.+}/{action:pause|resume}", partial(_control, control))])
     Whip(http_host).add_routes(application)
     application.on_shutdown.append(hang_up)
     return application
 
 
-async def _control(request: web.Request) -> web.Response:
+async def _control(control: PauseControl, request: web.Request) -> web.Response:
     admit(request, "control")
-    stream_id, is_pause = request.match_info["id"], request.match_info["action"] == "pause"
-    if not re.fullmatch(NAME_PATTERN, stream_id):
-        raise refused(400, "a stream id is 1 to 128 letters, digits, '-' or '_'")
     try:
-        is_live = await request.app[INTAKE].pauses.request(stream_id, "pause" if is_pause else "resume")
-    except TRANSIENT as error:
-        raise refused(503, f"the other ingest processes could not be told: {describe(error)}") from None
-    return web.json_response(
-        {"stream_id": stream_id, "paused": is_pause, "live": is_live}, status=200 if is_live else 202
-    )
+        answer = await control.request(request.match_info["name"], request.match_info["action"] == "pause")
+    except BusError as error:
+        raise refused(503, str(error)) from None
+    return web.json_response(answer, status=200 if answer["live"] else 202)
 
 
 def _allow_open_files(count: int) -> None:

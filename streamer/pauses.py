@@ -1,158 +1,150 @@
-"""Pausing a stream by its id, in whichever process carries it."""
+"""Keeps a paused stream's audio in the process that received it.
+
+No clip leaves until the store has been read after the clip was cut. So a pause holds from the moment it is stored,
+whether or not the process that carries the stream was told, and a process that cannot reach the store sends nothing.
+"""
 
 import asyncio
-import json
-import re
+import math
 import time
-from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from typing import Literal
+from collections import defaultdict
+from contextlib import suppress
+from itertools import takewhile
+from typing import NamedTuple
 
 import structlog
-from nats.aio.client import Client
-from nats.aio.msg import Msg
-from nats.js.kv import KeyValue
 
 from earwitness_core.audio import seconds
-from earwitness_core.messages import NAME_PATTERN, Clip
-from earwitness_core.nats import subjects
-from earwitness_core.nats.bus import TRANSIENT, bucket_entries, describe
-from earwitness_core.settings import NatsSettings
+from earwitness_core.messages import Clip, digest
+from earwitness_core.nats.bus import TRANSIENT
 from streamer.media.gaps import as_gap
 from streamer.net.pacing import REST_S
-from streamer.publish import open_bucket
+from streamer.pause_store import Pause, PauseStore
 
 log = structlog.get_logger()
 
 PAUSED_NOTE = "the stream was paused"
-Action = Literal["pause", "resume"]
 
-_REMEMBERED_S = 86_400
-_STORED_PAUSE = b'{"version": 1}'
 _IN_FLIGHT_S = REST_S + 0.3
 """Audio that arrives this soon after a resume may have been spoken before it."""
-_RESUME_REMEMBERED_S = 3600
-_BYSTANDER_DELAY_S = 0.3
-_ANSWER_S = 2
+
+
+class TimedClip(NamedTuple):
+    clip: Clip
+    spoken_from: float
+    cut_at: float
 
 
 class Pauses:
-    """A pause belongs to the id, so it holds for a stream that has yet to start, or that reconnects."""
+    """The store, and this process's gates by their stream ids."""
 
-    def __init__(self, client: Client, bucket: KeyValue) -> None:
-        self._client, self._bucket = client, bucket
-        self.paused_at: dict[str, float] = {}
-        self.resumed_at: dict[str, float] = {}
-        self.live: Counter[str] = Counter()
-        self._unsaved: asyncio.Queue[str] = asyncio.Queue()
-        self._replies: set[asyncio.Task[None]] = set()
-        self._swept_at = time.time()
+    def __init__(self, store: PauseStore) -> None:
+        self.store = store
+        self.gates: defaultdict[str, list[PauseGate]] = defaultdict(list)
 
-    async def request(self, stream_id: str, action: Action) -> bool:
-        """Tells every process, and returns whether one of them carries the stream."""
-        self._apply(stream_id, action)
-        if self.live[stream_id]:
-            with suppress(*TRANSIENT):
-                await self._client.publish(subjects.control(stream_id, action))
-            return True
-        answer = await self._client.request(subjects.control(stream_id, action), timeout=_ANSWER_S)
-        return bool(json.loads(answer.data)["live"])
-
-    async def on_control(self, message: Msg) -> None:
-        *_, stream_id, action = message.subject.split(".")
-        answer: dict[str, object] = {"error": f"the subject is {subjects.control('<stream id>', 'pause')} or .resume"}
-        if action in ("pause", "resume") and re.fullmatch(NAME_PATTERN, stream_id):
-            self._apply(stream_id, "pause" if action == "pause" else "resume")
-            answer = {"stream_id": stream_id, "paused": action == "pause", "live": self.live[stream_id] > 0}
-        if message.reply:
-            reply = asyncio.create_task(self._reply(message, answer), name="control reply")
-            self._replies.add(reply)
-            reply.add_done_callback(self._replies.discard)
-
-    async def load(self) -> None:
-        for entry in await bucket_entries(self._bucket):
-            if entry.key not in self.resumed_at:
-                self.paused_at.setdefault(entry.key, time.time())
-
-    async def keep_saved(self) -> None:
-        """Stores each change, so that a pause outlives a restart."""
-        while stream_id := await self._unsaved.get():
-            try:
-                if stream_id in self.paused_at:
-                    await self._bucket.put(stream_id, _STORED_PAUSE)
-                else:
-                    await self._bucket.delete(stream_id)
-            except TRANSIENT as error:
-                log.warning("a pause is not stored yet", stream_id=stream_id, cause=describe(error))
-                await asyncio.sleep(1)
-                self._unsaved.put_nowait(stream_id)
-            self._unsaved.task_done()
-
-    async def saved(self) -> None:
-        await self._unsaved.join()
-
-    def _apply(self, stream_id: str, action: Action) -> None:
-        now, was_paused = time.time(), stream_id in self.paused_at
-        if action == "pause":
-            self.paused_at[stream_id] = now
-        elif was_paused:
-            self.resumed_at[stream_id] = now
-            del self.paused_at[stream_id]
-        if action == "pause" or was_paused:
-            self._unsaved.put_nowait(stream_id)
-        if self.live[stream_id] and was_paused != (action == "pause"):
-            log.info("stream paused" if action == "pause" else "stream resumed", stream_id=stream_id)
-        if now - self._swept_at > 60:
-            self._swept_at = now
-            for times, kept_s in ((self.paused_at, _REMEMBERED_S), (self.resumed_at, _RESUME_REMEMBERED_S)):
-                for old in [name for name, at in times.items() if now - at > kept_s and not self.live[name]]:
-                    del times[old]
-
-    async def _reply(self, message: Msg, answer: dict[str, object]) -> None:
-        if not answer.get("live"):
-            await asyncio.sleep(_BYSTANDER_DELAY_S)  # a request takes the first reply, which should be the carrier's
-        with suppress(*TRANSIENT):
-            await self._client.publish(message.reply, json.dumps(answer).encode())
+    def gates_of(self, stream_id: str) -> "list[PauseGate]":
+        return list(self.gates.get(stream_id, ()))
 
 
 class PauseGate:
-    """Every clip of one connection passes through it. A clip that may hold a moment of a pause leaves as a gap."""
+    """Every clip of one connection passes through it. A clip that may hold a moment of a pause leaves as a gap.
 
-    def __init__(self, pauses: Pauses, stream_id: str) -> None:
-        self._pauses, self._stream_id = pauses, stream_id
-        self._opened_at = time.time()
-        self._passed_at: dict[int, float] = {}
-        pauses.live[stream_id] += 1
+    `call_id` tells apart the calls that take turns on one stream id, where the source can.
+    """
 
-    def __call__(self, clip: Clip) -> Clip:
-        channel = clip.leg.channel
+    def __init__(self, pauses: Pauses, stream_id: str, call_id: str = "") -> None:
+        self._pauses, self.stream_id, self._call = pauses, stream_id, [digest(ascii(call_id))] if call_id else []
+        self.is_live = True
+        self.began_at = self._opened_at = time.monotonic()
+        """When the stream's position 0 was."""
+        self._cut_at: dict[int, float] = {}
+        self._read_at = self._noticed_at = -math.inf
+        self._pause_id: str | None = None
+        self._hidden: list[tuple[float, float]] = []
+        self._is_unstored = False
+        self._call_ended_at: float | None = None
+        self._lock = asyncio.Lock()
+        pauses.gates[stream_id].append(self)
+
+    def timed(self, clip: Clip) -> TimedClip:
+        """Call it as soon as the clip is cut."""
+        now, channel = time.monotonic(), clip.leg.channel
         # The clip holds what has arrived since the one before it.
-        gathered_from, self._passed_at[channel] = self._passed_at.get(channel, self._opened_at), time.time()
-        spoken_from = clip.leg.started_at.timestamp() + seconds(clip.start_sample)
-        resumed_at = self._pauses.resumed_at.get(self._stream_id, 0.0)
-        is_hidden = self._stream_id in self._pauses.paused_at or (
-            resumed_at > self._opened_at and min(gathered_from - _IN_FLIGHT_S, spoken_from) < resumed_at
-        )
-        return as_gap(clip, PAUSED_NOTE) if is_hidden and clip.kind != "end" else clip
+        gathered_from, self._cut_at[channel] = self._cut_at.get(channel, self._opened_at), now
+        return TimedClip(clip, min(gathered_from - _IN_FLIGHT_S, self.began_at + seconds(clip.start_sample)), now)
+
+    async def cleared(self, timed: TimedClip) -> Clip:
+        """Raises while the store cannot be read."""
+        if self._read_at <= timed.cut_at:
+            await self.refresh()
+        hidden_until = next((until for since, until in reversed(self._hidden) if since <= timed.cut_at), -math.inf)
+        is_hidden = timed.spoken_from < hidden_until and timed.clip.kind != "end"
+        return as_gap(timed.clip, PAUSED_NOTE) if is_hidden else timed.clip
+
+    async def refresh(self) -> None:
+        async with self._lock:
+            if self._read_at == -math.inf:
+                await self._wait_for_earlier_calls()
+            asked_at = time.monotonic()
+            pause, revision = await self._pauses.store.read(self.stream_id)
+            if pause:
+                self._follow(pause)
+            self._read_at = asked_at
+            if self._is_paused:
+                with suppress(*TRANSIENT):  # the stream stays paused, and the next clip tries again
+                    await self._write_back(pause, revision)
+
+    def hold(self, since: float) -> None:
+        """For a pause that could not be stored."""
+        self._is_unstored = True
+        self._hide(since)
+
+    def end_call(self, at: float) -> None:
+        """The next refresh frees the id for another call. A pause that came after `at` may be meant for that one."""
+        self._call_ended_at, self.is_live = at, False
 
     def close(self) -> None:
-        self._pauses.live[self._stream_id] -= 1
-        if not self._pauses.live[self._stream_id]:
-            del self._pauses.live[self._stream_id]
+        gates = self._pauses.gates
+        gates[self.stream_id].remove(self)
+        if not gates[self.stream_id]:
+            del gates[self.stream_id]
 
+    @property
+    def _is_paused(self) -> bool:
+        return bool(self._hidden) and self._hidden[-1][1] == math.inf
 
-@asynccontextmanager
-async def following_pauses(client: Client, settings: NatsSettings, stream_id: str = "*") -> AsyncIterator[Pauses]:
-    pauses = Pauses(client, await open_bucket(client.jetstream(), subjects.PAUSES, settings, _REMEMBERED_S))
-    subscription = await client.subscribe(subjects.control(stream_id), cb=pauses.on_control)
-    await pauses.load()
-    saving = asyncio.create_task(pauses.keep_saved(), name="save pauses")
-    try:
-        yield pauses
-    finally:
-        with suppress(*TRANSIENT):
-            await subscription.unsubscribe()
-            await asyncio.wait_for(pauses.saved(), 1)
-        saving.cancel()
-        await asyncio.wait([saving])
+    async def _wait_for_earlier_calls(self) -> None:
+        for earlier in takewhile(lambda gate: gate is not self, self._pauses.gates_of(self.stream_id)):
+            if earlier._call_ended_at is not None:
+                await earlier.refresh()
+
+    def _follow(self, pause: Pause) -> None:
+        now, is_first = time.monotonic(), self._read_at == -math.inf
+        is_for_others = is_first and pause.state == "call_ended" and not set(self._call) & set(pause.calls)
+        is_over = pause.state == "resumed" or is_for_others
+        if pause.id != self._pause_id:
+            predates_stream = is_first and now - self._opened_at < _IN_FLIGHT_S
+            self._pause_id, self._noticed_at = pause.id, -math.inf if predates_stream else now
+            self._is_unstored &= is_over
+            if not (predates_stream and is_over):
+                self._hide(self._read_at)  # it came at some time since the last read
+        if is_over and self._is_paused and not self._is_unstored:
+            self._hidden[-1] = self._hidden[-1][0], now
+            log.info("stream resumed", stream_id=self.stream_id)
+
+    def _hide(self, since: float) -> None:
+        if not self._is_paused:
+            self._hidden.append((since, math.inf))
+            log.info("stream paused", stream_id=self.stream_id)
+
+    async def _write_back(self, stored: Pause | None, revision: int) -> None:
+        """Stores a pause again that expired, was lost, or was ended by another connection with the same id."""
+        pause = Pause() if stored is None or self._is_unstored else stored.model_copy()
+        if self._call_ended_at is not None and self._noticed_at < self._call_ended_at:
+            pause.state, pause.calls = "call_ended", sorted({*pause.calls, *self._call})
+        elif self.is_live:
+            pause.state = "paused"
+        if pause == stored or await self._pauses.store.replace(self.stream_id, pause, revision):
+            self._pause_id, self._is_unstored = pause.id, False
+            if pause.state == "call_ended":
+                self._call_ended_at = None

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import TypeVar
 
 import structlog
 from nats.js import JetStreamContext
@@ -14,24 +16,30 @@ from earwitness_core.nats import queues
 from earwitness_core.nats.buckets import open_bucket as open_bucket
 from earwitness_core.nats.bus import TRANSIENT, describe
 from streamer.clipping.context import ContextBuilder
+from streamer.pauses import PauseGate
 
 log = structlog.get_logger()
 
 _OUTAGE_S = 60
 _LIVE_BURST_S = 60
 _BACKLOG_CHECK_CLIPS, _MAX_BACKLOG = 50, 100
+_Result = TypeVar("_Result")
 
 
-async def publish_clip(js: JetStreamContext, clip: Clip) -> None:
+async def through_outage(request: Callable[[], Awaitable[_Result]]) -> _Result:
     """Rides out a restart of the server."""
     deadline = time.monotonic() + _OUTAGE_S
     while True:
         try:
-            return await queues.store_clip(js, clip)
+            return await request()
         except TRANSIENT as error:
             if time.monotonic() > deadline:
                 raise BusError(f"NATS has not stored a clip for {_OUTAGE_S} s: {describe(error)}") from error
             await asyncio.sleep(0.5)
+
+
+async def publish_clip(js: JetStreamContext, clip: Clip) -> None:
+    await through_outage(partial(queues.store_clip, js, clip))
 
 
 async def publish_clips(
@@ -39,12 +47,14 @@ async def publish_clips(
     clips: Iterator[Clip],
     framing: Framing,
     outruns_clock: bool = False,
-    gate: Callable[[Clip], Clip] | None = None,
+    gate: PauseGate | None = None,
 ) -> None:
     """A source that `outruns_clock` waits for the workers while it is ahead, or its clips would expire unheard."""
     sent, began, context = 0, time.monotonic(), ContextBuilder(framing)
+    if gate:
+        await through_outage(gate.refresh)
     while clip := await asyncio.to_thread(next, clips, None):
-        for ready in context.push(gate(clip) if gate else clip):
+        for ready in context.push(await through_outage(partial(gate.cleared, gate.timed(clip))) if gate else clip):
             await publish_clip(js, ready)
         sent += 1
         ahead = seconds(clip.end_sample) > time.monotonic() - began + _LIVE_BURST_S

@@ -20,6 +20,7 @@ from earwitness.stages import Stages
 from earwitness_core.audio import Framing, from_pcm16, to_pcm16
 from earwitness_core.errors import ModelError
 from earwitness_core.messages import Clip
+from earwitness_core.nats import subjects
 from earwitness_core.settings import Settings
 from streamer.clipping.context import ContextBuilder
 from streamer.clipping.windowing import Windower, new_connection
@@ -126,9 +127,9 @@ async def test_no_clip_carries_paused_audio_as_context(tmp_path, nats_url):
         _, writer = await asyncio.open_connection("127.0.0.1", port)
         writer.write(audiosocket_frame(0x01, call.bytes))
         await say(plain, 1)
-        await site.intake.pauses.request(str(call), "pause")
+        await site.client.request(subjects.control(str(call), "pause"), timeout=30)
         await say(secret, 2)
-        await site.intake.pauses.request(str(call), "resume")
+        await site.client.request(subjects.control(str(call), "resume"), timeout=30)
         await say(plain, 6)
         writer.write(audiosocket_frame(0x00, b""))
         clips = await site.ended(str(call))

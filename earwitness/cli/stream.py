@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
@@ -17,8 +18,9 @@ from earwitness_core.settings import Settings
 from streamer.clipping.clips import check_length, open_source, read_clips
 from streamer.clipping.windowing import new_connection
 from streamer.media.decode import display_name
-from streamer.pauses import PauseGate, following_pauses
-from streamer.publish import publish_clips
+from streamer.pause_control import controlling_pauses
+from streamer.pauses import PauseGate
+from streamer.publish import publish_clips, through_outage
 
 
 async def stream(
@@ -50,13 +52,13 @@ async def stream(
         signal.signal(number, signal.SIG_DFL)  # a second signal ends even a blocked read
 
     try:
-        async with connect(url) as client, following_pauses(client, settings.nats, stream_id) as pauses:
+        async with connect(url) as client, controlling_pauses(client, settings.nats, stream_id) as control:
             await ensure_layout(client.jetstream(), settings.nats)
             decoder = await asyncio.to_thread(open_source, source, track)
             connection.started_at = datetime.now(UTC)
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, end_cleanly)
-            with terminal.progress_bars() as progress, closing(PauseGate(pauses, stream_id)) as gate:
+            with terminal.progress_bars() as progress, closing(PauseGate(control.pauses, stream_id)) as gate:
                 bar = progress.add_task(stream_id, total=decoder.duration_s)
                 paced = not (fast or decoder.is_live)
                 clips = read_clips(
@@ -65,6 +67,9 @@ async def stream(
                 await publish_clips(
                     client.jetstream(), observed(clips), source_framing(settings), outruns_clock=not paced, gate=gate
                 )
+                if not (stop.is_set() or problems):
+                    gate.end_call(time.monotonic())
+                    await through_outage(gate.refresh)
         if not stop.is_set():
             check_length(sent)
     except InputError as error:

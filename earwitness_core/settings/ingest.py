@@ -43,7 +43,7 @@ Listen = Annotated[Address, BeforeValidator(_address)]
 Network = Annotated[ipaddress.IPv4Network | ipaddress.IPv6Network, BeforeValidator(_network)]
 Port = Annotated[int, Field(ge=1024, le=65_535)]
 PayloadType = Annotated[int, Field(ge=0, le=127)]
-Payload = Annotated[Literal["pcmu", "pcma", "g722", "opus", "l16", "dtmf", "cn"], BeforeValidator(_lower)]
+Payload = Annotated[Literal["pcmu", "pcma", "g722", "g729", "opus", "l16", "dtmf", "cn"], BeforeValidator(_lower)]
 
 
 class AudioSettings(Section):
@@ -89,7 +89,8 @@ class SiprecSettings(Section):
     listen: Listen | None = None
     advertise: IPvAnyAddress | None = None
     media_ports: Annotated[tuple[Port, Port], BeforeValidator(_port_range)] = (20_000, 21_999)
-    caller_stream: Annotated[int, Field(ge=1, le=8)] = 1
+    caller_stream: Annotated[int, Field(ge=1, le=8)] | None = None
+    """Which audio line is the caller's, for a sender whose metadata does not say."""
 
     @field_validator("media_ports")
     @classmethod

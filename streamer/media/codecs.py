@@ -14,12 +14,16 @@ from earwitness_core.errors import InputError
 Decode = Callable[[bytes], Samples]
 """From a payload to samples, with channels left interleaved."""
 
+_G729_FRAME_BYTES, _G729_SID_BYTES = 10, 2
+
 
 class Codec(NamedTuple):
     rate: int
     clock_rate: int
     """Of its RTP timestamps."""
     new_decoder: Callable[[], Decode]
+    ends_in_silence: Callable[[bytes], bool] = lambda _: False
+    """Whether a payload says that the sender now suppresses silence."""
 
 
 def from_mulaw(payload: bytes) -> Samples:
@@ -66,10 +70,27 @@ def _mono_decoder(name: str, rate: int) -> Decode:
 
     def decode(payload: bytes) -> Samples:
         try:
-            [frame] = context.decode(av.Packet(payload))
+            frames = context.decode(av.Packet(payload))
         except (av.FFmpegError, ValueError):
             raise InputError(f"a packet is not valid {name}") from None
-        return from_pcm16(bytes(frame.planes[0])[: 2 * frame.samples])
+        return from_pcm16(b"".join(bytes(frame.planes[0])[: 2 * frame.samples] for frame in frames))
+
+    return decode
+
+
+def _ends_in_g729_sid(payload: bytes) -> bool:
+    return len(payload) % _G729_FRAME_BYTES == _G729_SID_BYTES
+
+
+def _g729_decoder() -> Decode:
+    """A payload may end with Annex B's description of the background noise (RFC 3551, 4.5.6), which FFmpeg refuses."""
+    decode_frames = _mono_decoder("g729", 8000)
+
+    def decode(payload: bytes) -> Samples:
+        speech = payload[:-_G729_SID_BYTES] if _ends_in_g729_sid(payload) else payload
+        if len(speech) % _G729_FRAME_BYTES:
+            raise InputError("a packet is not valid g729")
+        return decode_frames(speech) if speech else np.empty(0, np.float32)
 
     return decode
 
@@ -78,6 +99,7 @@ RTP_CODECS = {
     "pcmu": Codec(8000, 8000, lambda: from_mulaw),
     "pcma": Codec(8000, 8000, lambda: from_alaw),
     "g722": Codec(16_000, 8000, lambda: _mono_decoder("g722", 16_000)),  # RFC 3551 fixes its clock at half its rate
+    "g729": Codec(8000, 8000, _g729_decoder, _ends_in_g729_sid),
     "opus": Codec(48_000, 48_000, lambda: _mono_decoder("libopus", 48_000)),
     "l16": Codec(16_000, 16_000, lambda: from_s16be),
 }

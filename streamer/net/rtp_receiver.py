@@ -10,7 +10,7 @@ from streamer.media.codecs import RTP_CODECS, Decode
 from streamer.net.pacing import REST_S, Allowance
 from streamer.net.rtp_packets import MAX_WAITING, Ordered, Packet, Reorderer, signed_step
 
-STATIC_PAYLOADS = {0: "pcmu", 8: "pcma", 9: "g722", 13: "cn"}
+STATIC_PAYLOADS = {0: "pcmu", 8: "pcma", 9: "g722", 13: "cn", 18: "g729"}
 MAX_PAYLOAD_BYTES = 4096
 
 _LEAST_STEP_S = 0.002
@@ -68,7 +68,10 @@ class RtpReceiver:
             self.problem = f"RTP payload type {packet.payload_type} is not a known codec"
             self._leg().absence = self.problem
         elif name and packet.payload:
-            return self._play_audio(packet, name)
+            cost_s = self._play_audio(packet, name)
+            if RTP_CODECS[name].ends_in_silence(packet.payload):
+                self._announce_silence(is_key=False)
+            return cost_s
         return 0.0
 
     def _announce_silence(self, is_key: bool) -> None:
@@ -88,6 +91,8 @@ class RtpReceiver:
         except InputError:
             self._lost += 1
             self.problem = self._leg().absence = f"its packets are not valid {name}"
+            return 0.0
+        if not len(audio):
             return 0.0
         leg_clock, duration_s = self._leg(), len(audio) / codec.rate
         cost_s = duration_s + min(1.0, self._lost * duration_s)

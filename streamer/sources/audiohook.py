@@ -84,12 +84,14 @@ class AudioHookSession:
             self._connection.key_pressed()
         elif message.type == "paused":
             self._is_paused = True
-            for leg_clock in self._connection.legs.values():
-                leg_clock.absence = SENDER_PAUSED_NOTE
+            for channel in self._channels():
+                self._connection.excuse(channel, SENDER_PAUSED_NOTE)
         elif message.type in ("resumed", "discarded"):
             self._is_paused &= message.type == "discarded"
             until_s = max(_seconds(message.position), _seconds(parameters.start) + _seconds(parameters.discarded))
             self._skip_to(until_s, SENDER_PAUSED_NOTE if message.type == "resumed" else DISCARDED_NOTE)
+            if not self._is_paused:
+                self._expect_audio()
             return _GAP_COST_S
         elif message.type == "close":
             if self._is_paused:
@@ -120,6 +122,9 @@ class AudioHookSession:
         given = (parameters.customConfig or {}) | (parameters.inputVariables or {})
         plain = {key: value for key, value in given.items() if isinstance(value, str | int | float)}
         self._connection.start(parameters.conversationId, metadata | {"callee": who.dnis} | plain)
+        self._expect_audio()
+
+    def _expect_audio(self) -> None:
         for channel in (channels := self._channels()):
             if self._intake.watches(channel) or len(channels) == 1:
                 self._connection.expect(channel, LEG_METADATA[channel])

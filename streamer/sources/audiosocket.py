@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 from earwitness_core.errors import InputError
 from earwitness_core.settings.ingest import Address
-from streamer.intake import Connection, Intake
+from streamer.intake import LONGEST_HOLD_S, Connection, Intake
 from streamer.media.codecs import from_s16le
 from streamer.net.access import Access
 from streamer.net.pacing import LEAST_FRAME_S, REST_S, Pacer
@@ -55,7 +55,8 @@ class AudioSocketCall:
                 raise InputError("the first frame is not a UUID")
             call_id = str(uuid.UUID(bytes=payload))
             connection.start(call_id, {"call_id": call_id})
-            connection.expect(0)
+            # Asterisk sends nothing until the call is answered, so no audio is expected yet.
+            connection.idle_timeout_s = max(LONGEST_HOLD_S, connection.idle_timeout_s)
         elif rate := _RATES.get(kind):
             connection.leg().push(from_s16le(payload)[:, None], rate)
             return len(payload) / 2 / rate

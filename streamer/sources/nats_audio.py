@@ -22,13 +22,14 @@ from streamer.media.resample import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from streamer.net.pacing import BURST_S, Allowance
 
 TOO_FAST_NOTE = "it was sent faster than ingest.max_speed"
+REPLACED_NOTE = "another call took its id before its end"
 
 _DECODERS = {"s16le": codecs.from_s16le, "f32le": codecs.from_f32le, "mulaw": codecs.from_mulaw}
 _DECODERS["alaw"] = codecs.from_alaw
 
 
 class _Headers(BaseModel):
-    """Read from a stream's first message. The rate is never guessed: at a wrong one, real speech sounds fake."""
+    """The rate is never guessed: at a wrong one, real speech sounds fake."""
 
     rate: Annotated[int, Field(ge=MIN_RATE, le=MAX_RATE)]
     channels: Annotated[int, Field(ge=1, le=MAX_CHANNELS)] = 1
@@ -36,10 +37,28 @@ class _Headers(BaseModel):
     metadata: Json[Metadata] | None = None
 
 
+def _read_headers(given: dict[str, str]) -> _Headers:
+    try:
+        return _Headers.model_validate(given | {"format": given.get("format", "s16le").lower()})
+    except ValidationError as error:
+        raise InputError(f"the header {describe_invalid(error)}") from None
+
+
 class _Stream:
     def __init__(self, connection: Connection, headers: _Headers, max_speed: float) -> None:
         self.connection, self._headers, self._max_speed = connection, headers, max_speed
         self._allowance = Allowance(max_speed)
+        self._repeats_metadata = False
+
+    def continues_with(self, given: dict[str, str]) -> bool:
+        """A later message may leave headers out. One that changes them, or drops repeated metadata, is a new call."""
+        if not given:
+            return True
+        headers = _read_headers({"rate": str(self._headers.rate)} | given)
+        if "metadata" not in given and self._repeats_metadata and "rate" in given:
+            return False
+        self._repeats_metadata |= "metadata" in given
+        return all(getattr(headers, name) == getattr(self._headers, name) for name in given)
 
     def hear(self, payload: bytes) -> float:
         """Returns how long the sender should wait."""
@@ -63,8 +82,9 @@ class NatsAudio:
         stream_id, wait_s, answer = message.subject.rpartition(".")[2], 0.0, {}
         try:
             if message.data:
-                wait_s = (self._streams.get(stream_id) or self._open(stream_id, message)).hear(message.data)
+                wait_s = self._stream_of(stream_id, message).hear(message.data)
             elif stream_id in self._streams:
+                self._streams[stream_id].connection.free_id(0)
                 self._streams[stream_id].connection.drop(None)
         except EarwitnessError as error:
             answer = {"error": str(error)}
@@ -75,14 +95,18 @@ class NatsAudio:
         if message.reply:
             self._intake.finish_later(self._reply(message.reply, answer, wait_s), "answer a sender")
 
-    def _open(self, stream_id: str, message: Msg) -> _Stream:
+    def _stream_of(self, stream_id: str, message: Msg) -> _Stream:
+        lowered = ((name.lower(), value) for name, value in (message.headers or {}).items())
+        given = {name: value for name, value in lowered if name in _Headers.model_fields}
+        if stream := self._streams.get(stream_id):
+            if stream.continues_with(given):
+                return stream
+            stream.connection.drop(REPLACED_NOTE)
+        return self._open(stream_id, _read_headers(given))
+
+    def _open(self, stream_id: str, headers: _Headers) -> _Stream:
         if not re.fullmatch(NAME_PATTERN, stream_id):
             raise InputError("a stream id is 1 to 128 letters, digits, '-' or '_'")
-        given = {name.lower(): value for name, value in (message.headers or {}).items()}
-        try:
-            headers = _Headers.model_validate(given | {"format": given.get("format", "s16le").lower()})
-        except ValidationError as error:
-            raise InputError(f"the header {describe_invalid(error)}") from None
         connection = self._intake.connect("nats", partial(self._streams.pop, stream_id))
         connection.start(stream_id, headers.metadata or {})
         stream = self._streams[stream_id] = _Stream(connection, headers, self._intake.settings.ingest.max_speed)

@@ -51,7 +51,8 @@ class RtpListener:
         connection = self._intake.connect("rtp", partial(self._senders.pop, peer))
         receiver = RtpReceiver(connection.leg, settings.payload_types, self._intake.settings.ingest.max_speed)
         name = settings.id or f"rtp-{settings.listen.port}-{packet.ssrc:08x}"
-        connection.start(name, {"sender": f"{peer[0]}:{peer[1]}", **settings.metadata})
+        sender = f"{peer[0]}:{peer[1]}"
+        connection.start(name, {"sender": sender, **settings.metadata}, f"{sender}/{packet.ssrc}")
         # Falling silent is the only way that such a stream can end.
         connection.idle_timeout_s, connection.stall_s = settings.idle_timeout_s, settings.idle_timeout_s + 2
         connection.ends_by_silence = True

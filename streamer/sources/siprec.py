@@ -21,12 +21,12 @@ from aiosipua.message import missing_required_headers
 
 from earwitness_core.errors import InputError
 from earwitness_core.settings.ingest import Address
-from streamer.intake import HANDSHAKE_S, Connection, FullError, Intake
+from streamer.intake import HANDSHAKE_S, LONGEST_HOLD_S, Connection, FullError, Intake
 from streamer.net.access import NOT_LISTED, Access
 from streamer.net.datagrams import Peer, bind_udp
 from streamer.net.pacing import Allowance
 from streamer.net.tcp import listening
-from streamer.sources.siprec_call import LONGEST_HOLD_S, RecordedCall
+from streamer.sources.siprec_call import RecordedCall
 from streamer.sources.siprec_offer import read_offer
 
 logging.getLogger("aiosipua").setLevel(logging.ERROR)  # it warns of every malformed message

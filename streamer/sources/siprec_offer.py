@@ -1,33 +1,20 @@
-"""What a SIPREC request's body says (RFC 7865, 7866), and the SDP that answers it."""
+"""What a SIPREC request's body says (RFC 7866), and the SDP that answers it."""
 
 from email import message_from_bytes
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError
 
 from aiosipua import ConnectionData, MediaDescription, Origin, SdpMessage, SipRequest, parse_sdp, serialize_sdp
-from defusedxml.ElementTree import fromstring
 
 from earwitness_core.errors import InputError
 from streamer.media.codecs import RTP_CODECS
 from streamer.net.rtp_receiver import STATIC_PAYLOADS
+from streamer.sources.siprec_metadata import Recording, read_metadata
 
 MAX_STREAMS = 8
 
 _METADATA_TYPES = ("application/rs-metadata", "application/rs-metadata+xml")
 _BESIDE_AUDIO = {"telephone-event": "dtmf", "cn": "cn"}
-
-
-class Party(NamedTuple):
-    address: str
-    name: str
-
-
-class Recording(NamedTuple):
-    call_id: str = ""
-    """Of the recorded call, where the sender gives it."""
-    parties: tuple[Party, ...] = ()
-    speakers: tuple[tuple[str, Party], ...] = ()
-    """Each stream's label, and who speaks on it."""
+_G729_ANNEXES = ("g729a", "g729b", "g729ab")
 
 
 class Offer(NamedTuple):
@@ -46,7 +33,7 @@ def read_offer(request: SipRequest) -> Offer:
             if part.get_content_type() == "application/sdp":
                 sdp = parse_sdp(content.decode(errors="replace"))
             elif part.get_content_type() in _METADATA_TYPES:
-                recording = _read_metadata(content)
+                recording = read_metadata(content)
     except (ValueError, RecursionError):
         raise InputError("the SDP is malformed") from None
     if sdp and len(sdp.media) > MAX_STREAMS:
@@ -61,6 +48,7 @@ def payloads_of(media: MediaDescription) -> dict[int, str]:
     payloads = {}
     for codec in media.codecs:
         name = codec.encoding_name.lower() or STATIC_PAYLOADS.get(codec.payload_type, "")
+        name = "g729" if name in _G729_ANNEXES else name
         is_mono = name == "opus" or codec.channels in (None, 1)
         if name in _BESIDE_AUDIO:
             payloads[codec.payload_type] = _BESIDE_AUDIO[name]
@@ -95,35 +83,3 @@ def write_answer(offer: SdpMessage, ports: dict[int, int], host: str, session_id
     origin = Origin("earwitness", str(session_id), str(version), "IN", family, host)
     connection = ConnectionData("IN", family, host)
     return serialize_sdp(SdpMessage(origin=origin, session_name="-", connection=connection, media=lines))
-
-
-def _read_metadata(xml: bytes) -> Recording:
-    """Metadata that cannot be read is left out, and the call is still monitored."""
-    try:
-        root: Element = fromstring(xml.strip(), forbid_dtd=True)
-    except (ParseError, ValueError, LookupError):
-        return Recording()
-    parties = {_id(one, "participant"): _party(one) for one in root.iterfind(".//{*}participant")}
-    labels = {_id(one, "stream"): _text(one, "label") for one in root.iterfind(".//{*}stream")}
-    # Senders that predate the RFC list a participant's streams inside the participant.
-    senders = [*root.iterfind(".//{*}participantstreamassoc"), *root.iterfind(".//{*}participant")]
-    speakers = tuple(
-        (label, party)
-        for sender in senders
-        for sent in sender.iterfind("{*}send")
-        if (label := labels.get((sent.text or "").strip())) and (party := parties.get(_id(sender, "participant")))
-    )
-    return Recording(_text(root, "sipSessionID"), tuple(parties.values()), speakers)
-
-
-def _party(participant: Element) -> Party:
-    named = participant.find("{*}nameID")
-    return Party(_text(participant, "aor") if named is None else named.get("aor", ""), _text(participant, "name"))
-
-
-def _id(element: Element, kind: str) -> str:
-    return element.get(f"{kind}_id") or element.get("id", "")
-
-
-def _text(element: Element, name: str) -> str:
-    return (element.findtext(f".//{{*}}{name}") or "").strip()

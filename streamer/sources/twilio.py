@@ -59,6 +59,7 @@ class TwilioCall:
     def __init__(self, intake: Intake, connection: Connection) -> None:
         self._intake, self._connection = intake, connection
         self._caller_track, self._is_only_track = "inbound", False
+        self._has_chosen_id = False
         self._origin_s = 0.0
         self._next_s: dict[int, float] = {}
         self._gathered: dict[int, list[bytes]] = defaultdict(list)
@@ -79,6 +80,9 @@ class TwilioCall:
             self._pass_on()
             self._connection.key_pressed()
         elif message.event == "stop":
+            self._pass_on()
+            if self._has_chosen_id:
+                self._connection.free_id()
             self._connection.close()
         return 0.0
 
@@ -92,9 +96,9 @@ class TwilioCall:
         # A stream of one track was asked for by name, whichever leg it is.
         self._is_only_track = len(start.tracks) == 1
         parameters = {key: value for key, value in given.items() if key.lower() not in _INSTRUCTIONS + _NEVER_KEPT}
-        self._connection.start(
-            name, {"call_id": start.callSid, "stream_sid": start.streamSid or stream_sid} | parameters
-        )
+        self._has_chosen_id = "stream_id" in told
+        metadata = {"call_id": start.callSid, "stream_sid": start.streamSid or stream_sid} | parameters
+        self._connection.start(name, metadata, start.callSid)
         expected = self._channel_of(start.tracks[0]) if self._is_only_track else CALLER
         self._connection.expect(expected, LEG_METADATA[expected])
 

@@ -95,6 +95,7 @@ class Publisher:
 
     async def finish(self) -> None:
         if self._connection:
+            self._connection.free_id(0)
             await asyncio.sleep(2 * _REST_S)  # its last packets are still unread
             self._connection.drop(None)
 

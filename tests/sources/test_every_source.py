@@ -176,7 +176,10 @@ def _sent(outcome, source):
 @pytest.mark.parametrize("source", CODECS)
 def test_the_recording_arrives_whole_and_in_place(outcome, source):
     clips, sent = outcome.site.leg(IDS[source]), _sent(outcome, source)
-    assert (outcome.site.heard_s(IDS[source]) >= 26, clips[-1].note) == (True, "")
+    # A feed has no end but a stop, which may also come before an RTP sender has been silent for long enough.
+    is_feed, stopped = "server" in clips[0].leg.metadata, "Earwitness was stopped"
+    assert outcome.site.heard_s(IDS[source]) >= 26
+    assert clips[-1].note in ([stopped] if is_feed else ["", stopped] if source in RTP else [""])
     heard, found = audio_of(clips), []
     for start in range(len(sent) - 26 * 16_000, len(sent) - 48_000, 16_000):
         part, around = sent[start : start + 16_000], heard[start - 8000 : start + 24_000]

@@ -108,9 +108,9 @@ def test_a_codec_may_change_mid_call(speech, packets):
 
 
 def test_an_unknown_codec_is_never_decoded_and_is_named():
-    clips = received(on_time([rtp_packet(18, number, 160 * number, 1, bytes(20)) for number in range(100)]))
+    clips = received(on_time([rtp_packet(4, number, 160 * number, 1, bytes(20)) for number in range(100)]))
     assert {clip.kind for clip in clips} == {"gap", "end"}
-    assert "payload type 18" in gaps_of(clips)[0][2]
+    assert "payload type 4" in gaps_of(clips)[0][2]
 
 
 def test_contributors_extensions_and_padding_are_not_audio():

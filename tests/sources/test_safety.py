@@ -24,7 +24,7 @@ from streamer import intake, outbox
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.net import pacing
 from streamer.net.access import Access
-from streamer.pauses import PAUSED_NOTE
+from streamer.pauses import PAUSED_NOTE, PauseGate
 from streamer.sources.audiohook import AudioHookSession
 from streamer.sources.audiosocket import AudioSocketCall
 from streamer.sources.rtp import RtpListener
@@ -168,7 +168,7 @@ async def test_audio_that_nats_cannot_take_becomes_one_gap(bus, monkeypatch):
     monkeypatch.setattr(outbox, "MAX_WAITING_CLIPS", 3)
     windower = Windower(new_connection(name := new_id()), "auto")
     async with running_site(bus) as site:
-        waiting = outbox.Outbox(site.intake.js)
+        waiting = outbox.Outbox(site.intake.js, PauseGate(site.intake.pauses, name), site.intake.framing)
         for clip in [*windower.push(np.ones((9 * 16_000, 1), np.float32)), *windower.finish()]:
             waiting.put(clip)
         waiting.close()
@@ -311,12 +311,13 @@ def audiosocket_frames(call, mulaw, chance):
         (audiosocket_frames, lambda _, one: partial(lambda call, data: list(call.feed(data)), AudioSocketCall(one))),
     ],
 )
-async def test_mangled_sessions_are_refused_cleanly_or_give_whole_timelines(bus, mulaw, frames, handler):
+async def test_mangled_sessions_are_refused_cleanly_or_give_whole_timelines(bus, mulaw, frames, handler, monkeypatch):
     chance, outcomes = random.Random(0), set()
+    monkeypatch.setattr(outbox.Outbox, "put", lambda _, clip: clips.append(clip))
     async with running_site(bus) as site:
         for _ in range(200):
             connection, clips = site.intake.connect("fuzz"), []
-            connection.outbox.put, handle = clips.append, handler(site, connection)
+            handle = handler(site, connection)
             try:
                 for frame in frames(new_id(), mulaw, chance):
                     if not connection.is_closed:
