@@ -25,7 +25,7 @@ from nats.aio.client import Client
 from playwright.async_api import Page, async_playwright
 
 from earwitness import Monitor
-from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.own_nats import own_nats
 from earwitness.stages import SYNTHETIC_SAMPLE
 from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.messages import Reading, Score, digest
@@ -135,36 +135,35 @@ def _cpu_s(process: psutil.Process) -> float:
 async def measure(streams: int, incidents: int, rounds: int) -> dict[str, object]:
     revisions, random = _real_revisions(), Random(0)
     figures: dict[str, object] = {"streams": streams, "incidents": incidents, "rounds": rounds}
-    with local_nats() as nats_url:
-        async with connect(nats_url) as client, async_playwright() as playwright:
-            await _store_history(client, revisions, incidents)
-            async with _console(nats_url) as (url, process):
-                await _until_loaded(url)
-                figures["start_cpu_s"] = round(_cpu_s(process), 1)
-                scores = asyncio.create_task(_send_scores(client, streams), name="scores")
-                browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                page = await browser.new_page(viewport={"width": 1440, "height": 900})
-                await page.goto(url)
-                await page.locator("#streams li").nth(streams - 1).wait_for()
+    async with own_nats() as server, connect(server.url) as client, async_playwright() as playwright:
+        await _store_history(client, revisions, incidents)
+        async with _console(server.url) as (url, process):
+            await _until_loaded(url)
+            figures["start_cpu_s"] = round(_cpu_s(process), 1)
+            scores = asyncio.create_task(_send_scores(client, streams), name="scores")
+            browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = await browser.new_page(viewport={"width": 1440, "height": 900})
+            await page.goto(url)
+            await page.locator("#streams li").nth(streams - 1).wait_for()
 
-                began, cpu_s, alerts_s = time.monotonic(), _cpu_s(process), []
-                for number in range(incidents + 1, incidents + 1 + rounds):
-                    await asyncio.sleep(random.uniform(0.1, 1))
-                    stream_id = f"call-{random.randrange(streams)}"
-                    alerts_s.append(await _time_alert(client, page, revisions[-1], number, stream_id))
-                figures["alert_on_the_wall_s"] = _spread(alerts_s)
-                figures["console_cores"] = round((_cpu_s(process) - cpu_s) / (time.monotonic() - began), 2)
+            began, cpu_s, alerts_s = time.monotonic(), _cpu_s(process), []
+            for number in range(incidents + 1, incidents + 1 + rounds):
+                await asyncio.sleep(random.uniform(0.1, 1))
+                stream_id = f"call-{random.randrange(streams)}"
+                alerts_s.append(await _time_alert(client, page, revisions[-1], number, stream_id))
+            figures["alert_on_the_wall_s"] = _spread(alerts_s)
+            figures["console_cores"] = round((_cpu_s(process) - cpu_s) / (time.monotonic() - began), 2)
 
-                for path in _HISTORY_PAGES:
-                    loads_s = []
-                    for _ in range(max(1, rounds // len(_HISTORY_PAGES))):
-                        await page.goto(url + path.format(random.randint(1, incidents)))
-                        await page.locator("tbody tr").first.wait_for()
-                        loads_s.append(await page.evaluate(_LOAD_S))
-                    figures[path] = _spread(loads_s)
-                figures["console_memory_mb"] = process.memory_info().rss >> 20
-                scores.cancel()
-                await browser.close()
+            for path in _HISTORY_PAGES:
+                loads_s = []
+                for _ in range(max(1, rounds // len(_HISTORY_PAGES))):
+                    await page.goto(url + path.format(random.randint(1, incidents)))
+                    await page.locator("tbody tr").first.wait_for()
+                    loads_s.append(await page.evaluate(_LOAD_S))
+                figures[path] = _spread(loads_s)
+            figures["console_memory_mb"] = process.memory_info().rss >> 20
+            scores.cancel()
+            await browser.close()
     return figures
 
 

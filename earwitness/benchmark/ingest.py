@@ -8,6 +8,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +23,7 @@ from nats.aio.msg import Msg
 from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark import feed_senders as feeds
 from earwitness.benchmark.deployment import Deployment, deployment, free_port
-from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.own_nats import own_nats
 from earwitness.stages import REAL_SAMPLE
 from earwitness_core.audio import SAMPLE_RATE, as_wav, seconds
 from earwitness_core.messages import Clip
@@ -144,11 +145,12 @@ async def _measure(parts: Deployment, material: Material, source: str, streams: 
 async def _run(sources: Sequence[str], streams: int, duration_s: int) -> None:
     speech = np.resize(read_mono(REAL_SAMPLE), (duration_s + 3 * _WARM_UP_S) * SAMPLE_RATE)
     frames = {codec: calls.encode(speech, codec) for codec in ("pcmu", "pcma", "slin", "g722", "opus")}
-    with TemporaryDirectory() as scratch, local_nats() as nats_url, deployment(nats_url) as parts:
+    async with own_nats() as server, AsyncExitStack() as stack:
+        scratch, parts = stack.enter_context(TemporaryDirectory()), stack.enter_context(deployment(server.url))
         (wav := Path(scratch) / "speech.wav").write_bytes(as_wav(speech).getvalue())
         for name in ("programme.aac", "programme.mp3"):
             await feeds.ffmpeg("-i", wav, "-ar", 48_000, "-ac", 2, "-b:a", "128k", wav.with_name(name))
-        async with connect(nats_url) as client, feeds.web_server(wav.parent, 0) as web_url:
+        async with connect(server.url) as client, feeds.web_server(wav.parent, 0) as web_url:
             material = Material(wav.parent, frames, web_url, client, asyncio.Barrier(1))
             known = list(_cases(material, ["probe"]))
             if unknown := set(sources) - set(known):

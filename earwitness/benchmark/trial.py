@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from earwitness.benchmark.deployment import Deployment, deployment, free_port
 from earwitness.benchmark.observer import Observer
 from earwitness.benchmark.usage import Usage
 from earwitness.parallel import usable_cores
-from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.own_nats import own_nats
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import connect
 from earwitness_core.settings import Settings
@@ -76,13 +76,12 @@ class LoadTrial(BaseModel):
 
 async def run_trial(load: Load, settings: Settings) -> LoadTrial:
     key = settings.allm.api_key
-    with (
-        local_nats() as url,
-        deployment(url, {"EARWITNESS_ALLM_API_KEY": key.get_secret_value()} if key else None) as running,
-    ):
+    variables = {"EARWITNESS_ALLM_API_KEY": key.get_secret_value()} if key else None
+    async with own_nats() as server, AsyncExitStack() as stack:
+        running = stack.enter_context(deployment(server.url, variables))
         ports = _start_parts(running, load, settings)
         await running.ready()
-        async with connect(url) as client:
+        async with connect(server.url) as client:
             await _consumers_exist(client.jetstream())
             calls = plan_calls(load.streams, load.duration_s, load.call_s, time.monotonic() + _LEAD_S)
             observer, usage = Observer(calls), Usage(_processes(running))

@@ -9,7 +9,7 @@ from nats.js import JetStreamContext
 from earwitness import terminal
 from earwitness.console.server import running_console
 from earwitness.runtime.framing import source_framing
-from earwitness.runtime.local_nats import local_nats
+from earwitness.runtime.own_nats import own_nats
 from earwitness.runtime.service import on_termination, running_workers
 from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE, Stages
 from earwitness.subscribe import read_alerts
@@ -30,23 +30,23 @@ async def run(fast: bool, stay: bool, settings: Settings) -> None:
     calls = {"real-call": real, "spoofed-call": np.concatenate([real[: _REAL_OPENING_S * SAMPLE_RATE], synthetic])}
     # A site's webhook must not get the demo's alerts.
     stages = Stages(settings.model_copy(update={"console": ConsoleSettings()}))
-    with local_nats() as url:
-        async with (
-            connect(url) as client,
-            running_workers(js := client.jetstream(), stages),
-            running_console(client, stages, "127.0.0.1", 0) as console_url,
-        ):
-            terminal.out.print(f"The console is at {console_url}", style="bold")
-            terminal.out.print(f"nats-server is at {url}. Streaming two calls through it:")
-            terminal.out.print(f"  real-call     a person reads for {seconds(len(real)):.0f} s")
-            terminal.out.print(f"  spoofed-call  the same person, then a synthetic voice from {_REAL_OPENING_S} s on\n")
-            await _play_all(js, calls, fast, settings)
-            await _show_outcomes(js, list(calls))
-            if stay:
-                stop = asyncio.Event()
-                on_termination(stop.set)
-                terminal.out.print(f"\nHear and review the incident at {console_url}. Ctrl-C ends.", style="bold")
-                await stop.wait()
+    async with (
+        own_nats(settings) as server,
+        connect(server.url) as client,
+        running_workers(js := client.jetstream(), stages),
+        running_console(client, stages, "127.0.0.1", 0) as console_url,
+    ):
+        terminal.out.print(f"The console is at {console_url}", style="bold")
+        terminal.out.print(f"nats-server is at {server.url}. Streaming two calls through it:")
+        terminal.out.print(f"  real-call     a person reads for {seconds(len(real)):.0f} s")
+        terminal.out.print(f"  spoofed-call  the same person, then a synthetic voice from {_REAL_OPENING_S} s on\n")
+        await _play_all(js, calls, fast, settings)
+        await _show_outcomes(js, list(calls))
+        if stay:
+            stop = asyncio.Event()
+            on_termination(stop.set)
+            terminal.out.print(f"\nHear and review the incident at {console_url}. Ctrl-C ends.", style="bold")
+            await stop.wait()
 
 
 async def _play_all(js: JetStreamContext, calls: dict[str, Samples], fast: bool, settings: Settings) -> None:

@@ -162,13 +162,12 @@ def _portaudio() -> str:
 
 
 async def _nats(url: str | None) -> str:
-    from earwitness.runtime.local_nats import local_nats
+    from earwitness.runtime.own_nats import own_nats
     from earwitness_core.nats.bus import connect, without_credentials
 
-    with nullcontext(url) if url else local_nats() as address:
-        async with connect(address) as client:
-            await client.jetstream().account_info()
-            server = client.connected_server_version
+    async with nullcontext() if url else own_nats() as own, connect(own.url if own else url) as client:
+        await client.jetstream().account_info()
+        server = client.connected_server_version
     detail = f"nats-server {server.major}.{server.minor}.{server.patch} with JetStream"
     if (server.major, server.minor) < _OLDEST_SERVER:
         raise BusError(f"{detail} is too old; 2.9 or later is needed")

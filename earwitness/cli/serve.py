@@ -7,7 +7,8 @@ import structlog
 
 from earwitness.console.server import parse_address, running_console
 from earwitness.runtime.framing import source_framing
-from earwitness.runtime.local_nats import default_store, local_nats
+from earwitness.runtime.local_nats import default_store
+from earwitness.runtime.own_nats import own_nats
 from earwitness.runtime.service import on_termination, running_workers
 from earwitness.stages import Stages
 from earwitness_core.nats.bus import DEFAULT_URL, connect, without_credentials
@@ -25,15 +26,15 @@ async def serve(url: str | None, address: str, with_workers: bool, settings: Set
     (host, port), stages, stop = parse_address(address, settings.console), Stages(settings), asyncio.Event()
     on_termination(stop.set)
     store = settings.nats.store_dir or default_store()
-    with nullcontext(url) if url else local_nats(store, _USUAL_NATS_PORT) as nats_url:
-        async with (
-            connect(nats_url) as client,
-            running_workers(client.jetstream(), stages, ROLES if with_workers else ()),
-            running_ingest(client, settings, source_framing(settings), host) as ingest,
-            running_console(client, stages, host, port, ingest) as http_url,
-        ):
-            log.info("ready", nats=without_credentials(nats_url), http=http_url)
-            await stop.wait()
+    async with (
+        nullcontext() if url else own_nats(settings, store, _USUAL_NATS_PORT) as server,
+        connect(nats_url := server.url if server else str(url)) as client,
+        running_workers(client.jetstream(), stages, ROLES if with_workers else ()),
+        running_ingest(client, settings, source_framing(settings), host) as ingest,
+        running_console(client, stages, host, port, ingest, server.fault if server else str) as http_url,
+    ):
+        log.info("ready", nats=without_credentials(nats_url), http=http_url)
+        await stop.wait()
 
 
 async def console(url: str | None, address: str, settings: Settings) -> None:

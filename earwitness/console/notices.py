@@ -18,6 +18,8 @@ class Notice(TypedDict):
 
 
 def notices(console: ConsoleState, now: float) -> list[Notice]:
+    if fault := console.server_fault():
+        return [Notice(level="error", text=f"No audio is being analysed: {fault}.")]
     if not console.client.is_connected:
         return [Notice(level="error", text="NATS is unreachable, so no alerts can arrive. Reconnecting.")]
     errors, warnings, infos = [], [], []

@@ -1,7 +1,7 @@
 """Runs the console: follows NATS, and answers HTTP."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 
 from aiohttp import web
@@ -33,11 +33,17 @@ def parse_address(address: str, settings: ConsoleSettings) -> tuple[str, int]:
 
 @asynccontextmanager
 async def running_console(
-    client: Client, stages: Stages, host: str, port: int, ingest: web.Application | None = None
+    client: Client,
+    stages: Stages,
+    host: str,
+    port: int,
+    ingest: web.Application | None = None,
+    server_fault: Callable[[], str] = str,
 ) -> AsyncIterator[str]:
     """Yields its URL. If following NATS fails for good, the body is cancelled and the error raised."""
     settings = stages.settings
     console = ConsoleState(client, settings, await Stores.open(client, settings))
+    console.server_fault = server_fault
     if settings.console.webhook:
         await ensure_queue(client.jetstream())
     sign_outs = await SignOuts.open(client, settings.nats)

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
@@ -60,6 +61,8 @@ class ConsoleState:
         """Set while the history holds all that NATS does."""
         self.failure = ""
         """Why NATS last failed to answer, until it does again."""
+        self.server_fault: Callable[[], str] = str
+        """Why the server that this process started cannot work, if it cannot."""
         self.news = asyncio.Event()
         """Set when open pages should not wait for their next regular update."""
         self._reviewing, self._muting = asyncio.Lock(), asyncio.Lock()

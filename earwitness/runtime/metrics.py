@@ -15,7 +15,7 @@ from earwitness_core.nats.presence import ROLES, Presence
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _WORKER = ["role", "worker"]
-_STORES = {"clips": subjects.CLIPS, "evidence": f"OBJ_{subjects.EVIDENCE}", "alerts": subjects.ALERTS}
+_STORES = {"clips": subjects.CLIPS, "evidence": subjects.EVIDENCE_STREAM, "alerts": subjects.ALERTS}
 
 
 def worker_families(workers: Sequence[Presence]) -> Iterator[Metric]:

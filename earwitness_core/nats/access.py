@@ -23,7 +23,7 @@ def use_nats_access(settings: NatsSettings | None) -> None:
 
 @contextmanager
 def private_server(url: str) -> Iterator[None]:
-    """A server that this process started on loopback has neither TLS nor users, whatever the site's server has."""
+    """A server that this process started on loopback takes neither the TLS nor the users of the site's server."""
     _private_urls.add(url)
     try:
         yield

@@ -17,6 +17,7 @@ from earwitness_core.errors import BusError
 from earwitness_core.nats import subjects
 from earwitness_core.nats.access import connection_options
 from earwitness_core.nats.buckets import open_bucket
+from earwitness_core.nats.owner import OwnerClient
 from earwitness_core.settings import NatsSettings
 
 log = structlog.get_logger()
@@ -50,7 +51,7 @@ def _servers(url: str) -> list[str]:
 async def connect(url: str | None) -> AsyncIterator[Client]:
     """Fails within seconds if the server is not there at first; after that, reconnects for ever."""
     url = url or DEFAULT_URL
-    shown, client, failures = without_credentials(url), Client(), list[Exception]()
+    shown, client, failures = without_credentials(url), OwnerClient(), list[Exception]()
 
     async def note_error(error: Exception) -> None:
         failures[:] = [error]
@@ -83,6 +84,8 @@ async def connect(url: str | None) -> AsyncIterator[Client]:
     except (nats.errors.Error, TimeoutError) as error:
         raise BusError(f"NATS at {shown} failed a request: {describe(error)}") from error
     finally:
+        if not client.is_connected:  # or closing would fail on what is unsent, and leave its tasks running
+            client._pending_data_size = 0
         with suppress(*TRANSIENT):
             await client.close()
 

@@ -11,6 +11,7 @@ CLIPS, TRACKING, ESCALATIONS, ALERTS = (
 LIVE_LEGS, PAST_LEGS, LEASES = "earwitness_legs", "earwitness_past_legs", "earwitness_leases"
 EVENTS, WORKERS = "EARWITNESS_EVENTS", "earwitness_workers"
 EVIDENCE, BANK = "earwitness_evidence", "earwitness_bank"
+EVIDENCE_STREAM = f"OBJ_{EVIDENCE}"
 FILES, PAUSES = "earwitness_files", "earwitness_pauses"
 SCREEN_CONSUMER = "screen"
 

@@ -43,6 +43,8 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         await _learn_of_sign_outs(request)
         _admit(request)
+        if (fault := request.app[CONSOLE].server_fault()) and not _works_without_nats(request.path):
+            raise RefusalError(503, fault)
         if not request.app[CONSOLE].client.is_connected and not _works_without_nats(request.path):
             raise ConnectionError("not connected")
         await check_request(request)
