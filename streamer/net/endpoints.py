@@ -9,7 +9,8 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from pydantic import BaseModel, ValidationError
 
 from earwitness_core.errors import InputError, describe_invalid
-from streamer.intake import HUNG_UP_NOTE, Connection, FullError, Intake
+from streamer.connection import HUNG_UP_NOTE, Connection
+from streamer.intake import FullError, Intake
 from streamer.net.access import Access
 from streamer.net.pacing import Pacer
 

@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from earwitness_core.settings.ingest import Address
-from streamer.intake import HUNG_UP_NOTE, Connection, FullError, Intake
+from streamer.connection import HUNG_UP_NOTE, Connection
+from streamer.intake import FullError, Intake
 from streamer.net.access import NOT_LISTED, Access
 
 Serve = Callable[[Connection, asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager, suppress
 
 from earwitness_core.errors import InputError
 from earwitness_core.settings.ingest import Address
-from streamer.intake import LONGEST_HOLD_S, Connection, Intake
+from streamer.connection import LONGEST_HOLD_S, Connection
+from streamer.intake import Intake
 from streamer.media.codecs import from_s16le
 from streamer.net.access import Access
 from streamer.net.pacing import LEAST_FRAME_S, REST_S, Pacer

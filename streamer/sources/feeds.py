@@ -17,7 +17,8 @@ from earwitness_core.errors import InputError, SettingsError, describe_failure
 from earwitness_core.settings.ingest import FeedSettings
 from streamer.clipping.clips import Reader, open_source
 from streamer.clipping.leg_clock import JITTER_S, STALL_S
-from streamer.intake import Connection, FullError, Intake
+from streamer.connection import Connection
+from streamer.intake import FullError, Intake
 from streamer.media.decode import Decoder
 from streamer.media.gaps import Gap
 from streamer.media.microphone import is_microphone

@@ -20,7 +20,8 @@ from earwitness_core.settings.ingest import AudioSettings, FolderSettings
 from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clips import read_clips
 from streamer.clipping.windowing import new_connection
-from streamer.intake import Intake, fitted_metadata
+from streamer.connection import fitted_metadata
+from streamer.intake import Intake
 from streamer.media.decode import Decoder, display_name
 from streamer.media.files import audio_files
 from streamer.pauses import PauseGate

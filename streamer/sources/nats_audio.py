@@ -16,7 +16,8 @@ from earwitness_core.errors import EarwitnessError, InputError, describe_invalid
 from earwitness_core.messages import NAME_PATTERN, Metadata
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import TRANSIENT
-from streamer.intake import Connection, Intake
+from streamer.connection import Connection
+from streamer.intake import Intake
 from streamer.media import codecs
 from streamer.media.resample import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from streamer.net.pacing import BURST_S, Allowance

@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from earwitness_core.settings.ingest import RtpSettings
-from streamer.intake import Connection, FullError, Intake
+from streamer.connection import Connection
+from streamer.intake import FullError, Intake
 from streamer.net.access import NOT_LISTED, Access
 from streamer.net.datagrams import DatagramReader, Peer, bind_udp
 from streamer.net.rtp_packets import Packet, parse_packet

@@ -21,7 +21,8 @@ from aiosipua.message import missing_required_headers
 
 from earwitness_core.errors import InputError
 from earwitness_core.settings.ingest import Address
-from streamer.intake import HANDSHAKE_S, LONGEST_HOLD_S, Connection, FullError, Intake
+from streamer.connection import HANDSHAKE_S, LONGEST_HOLD_S, Connection
+from streamer.intake import FullError, Intake
 from streamer.net.access import NOT_LISTED, Access
 from streamer.net.datagrams import Peer, bind_udp
 from streamer.net.pacing import Allowance

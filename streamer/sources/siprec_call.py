@@ -10,7 +10,8 @@ from aiosipua import MediaDescription, SdpMessage
 
 from earwitness_core.errors import InputError
 from streamer.clipping.leg_clock import LegClock
-from streamer.intake import AGENT, CALLER, LEG_METADATA, LONGEST_HOLD_S, SENDER_PAUSED_NOTE, Connection, Intake
+from streamer.connection import AGENT, CALLER, LEG_METADATA, LONGEST_HOLD_S, SENDER_PAUSED_NOTE, Connection
+from streamer.intake import Intake
 from streamer.net.access import NOT_LISTED, Access
 from streamer.net.datagrams import DatagramReader, Peer
 from streamer.net.rtp_packets import parse_packet

@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field
 from earwitness_core.errors import InputError
 from earwitness_core.messages import STALLED_NOTE
 from earwitness_core.settings.ingest import TwilioSettings
-from streamer.intake import AGENT, CALLER, LEG_METADATA, Connection, Intake
+from streamer.connection import AGENT, CALLER, LEG_METADATA, Connection
+from streamer.intake import Intake
 from streamer.media.codecs import from_mulaw
 from streamer.net.access import same_secret
 from streamer.net.endpoints import INTAKE, admit, parse, websocket

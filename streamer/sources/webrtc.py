@@ -13,7 +13,8 @@ from aiortc.rtp import RtpPacket
 from aiortc.sdp import SessionDescription, candidate_from_sdp
 
 from earwitness_core.errors import InputError
-from streamer.intake import HUNG_UP_NOTE, Connection, Intake
+from streamer.connection import HUNG_UP_NOTE, Connection
+from streamer.intake import Intake
 from streamer.media.codecs import RTP_CODECS
 from streamer.media.urls import is_loopback
 from streamer.net.rtp_packets import Packet

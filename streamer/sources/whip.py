@@ -8,7 +8,7 @@ from aiohttp import web
 
 from earwitness_core.errors import InputError
 from streamer.clipping.windowing import new_connection
-from streamer.intake import HANDSHAKE_S
+from streamer.connection import HANDSHAKE_S
 from streamer.net.endpoints import ACCESS, INTAKE, admit, connect, refused
 
 if TYPE_CHECKING:

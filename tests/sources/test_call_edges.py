@@ -10,8 +10,7 @@ import pytest
 from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark.deployment import free_port
 from earwitness_core.nats import subjects
-from streamer import intake
-from streamer.intake import SENDER_PAUSED_NOTE
+from streamer.connection import SENDER_PAUSED_NOTE
 from streamer.sources.nats_audio import REPLACED_NOTE
 from tests.sources.rig import new_id, running_site, wait_for
 from tests.sources.test_pauses import ended_calls
@@ -36,7 +35,7 @@ async def test_no_call_that_a_stop_cuts_off_is_whole(bus, mulaw, slin):
 
 
 async def test_an_asterisk_call_may_ring_for_longer_than_any_timeout(bus, slin, monkeypatch):
-    monkeypatch.setattr(intake, "STALL_S", 1)
+    monkeypatch.setattr("streamer.connection.STALL_S", 1)
     port, call = free_port(), new_id()
     async with running_site(bus, idle_timeout_s=1, audiosocket={"listen": port}) as site:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -50,7 +49,7 @@ async def test_an_asterisk_call_may_ring_for_longer_than_any_timeout(bus, slin, 
 
 @pytest.mark.slow
 async def test_an_audiohook_session_that_opens_paused_has_not_stalled(bus, monkeypatch):
-    monkeypatch.setattr(intake, "STALL_S", 0.5)
+    monkeypatch.setattr("streamer.connection.STALL_S", 0.5)
     call = new_id()
     async with (
         running_site(bus) as site,

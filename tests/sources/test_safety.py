@@ -20,7 +20,7 @@ from earwitness.stages import Stages
 from earwitness_core.errors import InputError, SettingsError
 from earwitness_core.nats import subjects
 from earwitness_core.settings.ingest import Address, IngestSettings
-from streamer import intake, outbox
+from streamer import outbox
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.net import pacing
 from streamer.net.access import Access
@@ -110,7 +110,7 @@ async def test_rtp_from_an_unlisted_address_is_dropped(bus, mulaw):
 
 
 async def test_a_bad_or_stalled_peer_loses_only_its_own_connection(bus, mulaw, monkeypatch):
-    monkeypatch.setattr(intake, "HANDSHAKE_S", 3)
+    monkeypatch.setattr("streamer.connection.HANDSHAKE_S", 3)
     port, sip_port, good = free_port(), free_port(), new_id()
     listeners = {"audiosocket": {"listen": port}, "siprec": {"listen": sip_port}}
     async with running_site(bus, idle_timeout_s=3, **listeners) as site, aiohttp.ClientSession() as session:

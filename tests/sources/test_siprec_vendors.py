@@ -12,8 +12,7 @@ from aiosipua import parse_sdp
 
 from earwitness.benchmark import call_senders as calls
 from earwitness.benchmark.deployment import free_port
-from streamer import intake
-from streamer.intake import SENDER_PAUSED_NOTE
+from streamer.connection import SENDER_PAUSED_NOTE
 from streamer.sources.siprec_call import UNDECODABLE_NOTE
 from tests.sources.rig import audio_of, gaps_of, likeness, new_id, running_site, wait_for
 from tests.sources.test_calls import Sbc
@@ -134,7 +133,7 @@ async def test_the_caller_is_followed_to_another_line(bus, packets):
 
 
 async def test_a_call_that_opens_inactive_starts_with_its_first_audio(bus, packets, monkeypatch):
-    monkeypatch.setattr(intake, "STALL_S", 1)
+    monkeypatch.setattr("streamer.connection.STALL_S", 1)
     async with recording(bus) as (site, call):
         await call.invite(offer(PARTIES + STREAMS, ("inactive", "inactive")))
         await asyncio.sleep(3.2)
