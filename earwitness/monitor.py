@@ -41,10 +41,17 @@ class Monitor:
         _ = self.stages.screener, self.stages.investigator  # a model that cannot load fails now, not mid-call
         self.stages.toolkit.window_scorer.spread = ThreadPoolExecutor(_threads()).map
 
-    def scan(self, audio: str | Path | ArrayLike, sample_rate: int | None = None) -> ScanResult:
-        """A path, an HTTP URL, or an array with its `sample_rate`."""
+    def scan(
+        self, audio: str | Path | ArrayLike, sample_rate: int | None = None, track: int | str | None = None
+    ) -> ScanResult:
+        """A path, an HTTP URL, or an array with its `sample_rate`.
+
+        Every audio track is judged, unless `track` gives a number, from 0, or a language.
+        """
         if isinstance(audio, str | Path):
-            return self.scan_decoded(Decoder(audio), display_name(audio))
+            return self.scan_decoded(Decoder(audio, None if track is None else str(track)), display_name(audio))
+        if track is not None:
+            raise InputError("an array has no tracks to choose from")
         if sample_rate is None:
             raise InputError("an array needs its sample_rate")
         stream = LiveStream(self.stages, "array", sample_rate, None, is_live=False)
@@ -125,10 +132,12 @@ class LiveStream:
         return [self._alerts.popleft() for _ in range(len(self._alerts))]
 
 
-def scan(audio: str | Path | ArrayLike, sample_rate: int | None = None, config: Config = None) -> ScanResult:
+def scan(
+    audio: str | Path | ArrayLike, sample_rate: int | None = None, config: Config = None, track: int | str | None = None
+) -> ScanResult:
     """`Monitor(config).scan(...)`, with the models kept between calls."""
     monitor = _default_monitor() if config is None else Monitor(config)
-    return monitor.scan(audio, sample_rate)
+    return monitor.scan(audio, sample_rate, track)
 
 
 @lru_cache(maxsize=1)

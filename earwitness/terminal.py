@@ -18,7 +18,7 @@ from workers.track.runs import layer_of
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
 
-LEGEND = "timeline: ▁ real … █ synthetic, · no signal, = same as channel 0, ? not analysed"
+LEGEND = "timeline: ▁ real … █ synthetic, · no signal, = same as the first channel, ? not analysed"
 _STYLES = {"fake": "bold red", "real": "green", "uncertain": "yellow", "no_signal": "dim"}
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 60
@@ -81,9 +81,11 @@ class Timeline:
             for channel, row in list(self._rows.items())
             if any(score.kind != "mirror" for score in row)
         }
+        labels = {channel: _place(row[0].leg.track, channel) for channel, row in sorted(rows.items())}
+        width = max(map(len, labels.values()), default=0)
         lines = [
-            Text.assemble(f"  channel {channel}  " if len(rows) > 1 else "  ", *map(self._mark, row))
-            for channel, row in rows.items()
+            Text.assemble(f"  {label:<{width}}  " if len(rows) > 1 else "  ", *map(self._mark, rows[channel]))
+            for channel, label in labels.items()
         ]
         return Text("\n").join(lines)
 
@@ -93,6 +95,10 @@ class Timeline:
         level = probability(self._manifest.log_odds(score.reading.llr, score.samples / SAMPLE_RATE))
         style = "red" if level > 0.8 else "yellow" if level > 0.5 else "green"
         return _BARS[min(int(level * len(_BARS)), len(_BARS) - 1)], style
+
+
+def _place(track: int | None, channel: int) -> str:
+    return f"channel {channel}" if track is None else f"track {track}, channel {channel}"
 
 
 def _urgency(score: Score) -> tuple[int, float]:
@@ -112,11 +118,11 @@ def format_result(result: ScanResult, timeline: Timeline | None = None) -> Text:
         )
     ]
     lines += [timeline.render()] if timeline else []
+    has_tracks = any(finding.track for finding in result.findings)
     for finding in result.findings:
         if finding.verdict == "fake" or len(result.findings) > 1:
-            where = (
-                f"  {clock(finding.start_s)} to {clock(finding.end_s)}  channel {finding.channel}  {finding.content}  "
-            )
+            place = _place(finding.track if has_tracks else None, finding.channel)
+            where = f"  {clock(finding.start_s)} to {clock(finding.end_s)}  {place}  {finding.content}  "
             lines.append(Text.assemble(where, (f"{finding.verdict} {finding.score:.2f}", _STYLES[finding.verdict])))
     return Text("\n").join([*lines, Text(f"  {printable(result.explanation)}"), *_model_words(result)])
 
@@ -134,11 +140,12 @@ def _model_words(item: Alert | ScanResult) -> list[Text]:
 
 
 def format_alert(alert: Alert) -> Text:
+    track = alert.findings[0].track if alert.findings else None
     headline = Text.assemble(
         (f"{alert.issued_at.astimezone():%H:%M:%S} ", "dim"),
         (f"{alert.state:<12}", _STYLES[alert.verdict]),
         printable(
-            f" {alert.stream_id}  channel {alert.channel}  "
+            f" {alert.stream_id}  {_place(track or None, alert.channel)}  "
             f"{clock(alert.start_s)} to {clock(alert.end_s)}  score {alert.score:.2f}"
         ),
         (printable(f"  incident {alert.incident_id[:8]} #{alert.revision}"), "dim"),

@@ -19,6 +19,8 @@ STALLED_NOTE = "no audio arrived"
 UNNAMED_MODEL = "screen-9e51cdfb7df1"
 """The bundled detector of 0.1.0 and 0.2.0, whose stored scores do not name their model."""
 
+MAX_LEGS = 256
+
 _MOST_PCM_BYTES = 2 * (LONGEST_WINDOW_S + 1) * SAMPLE_RATE
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -55,7 +57,9 @@ class Leg(Message):
 
     stream_id: Name
     connection_id: Name
-    channel: Annotated[int, Field(ge=0, lt=64)] = 0
+    channel: Annotated[int, Field(ge=0, lt=MAX_LEGS)] = 0
+    track: Annotated[int, Field(ge=0, lt=2**16)] | None = None
+    """The source's audio track, if it has several. Channels are numbered through all the tracks that are read."""
     started_at: AwareDatetime
     metadata: Metadata = {}
 

@@ -15,6 +15,8 @@ class Finding(BaseModel):
     verdict: Verdict
     score: float
     stem: Stem = "mixture"
+    track: int = 0
+    """The source's own audio track."""
 
 
 class TraceStep(BaseModel):

@@ -15,8 +15,8 @@ BUGGY = [
     "-c",
     """
 from streamer.media.decode import Decoder
-def init(self, source, *rest, sound=Decoder.__init__):
-    sound(self, source, *rest) if "cursed" not in str(source) else {}["no such key"]
+def init(self, source, *rest, sound=Decoder.__init__, **named):
+    sound(self, source, *rest, **named) if "cursed" not in str(source) else {}["no such key"]
 Decoder.__init__ = init
 from earwitness.cli.app import main
 main()

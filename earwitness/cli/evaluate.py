@@ -19,13 +19,21 @@ from earwitness_core.settings import Settings
 _WORST_GROUPS = 12
 
 
-def run(selection: Selection, channel: str, onsets: bool, plot: Path | None, as_json: bool, settings: Settings) -> int:
+def run(
+    selection: Selection,
+    channel: str,
+    onsets: bool,
+    plot: Path | None,
+    as_json: bool,
+    settings: Settings,
+    track: str | None = None,
+) -> int:
     if plot:
         from earwitness.evaluation.det_plot import write_det_plot  # a missing extra shows before the long run
     pool, recordings = selection.read()
     if selection.split is None and any(row.split == "train" for row in pool):
         terminal.err.print("note: this includes the train split; choose another with --split")
-    runner = TrialRunner(Monitor(settings), pool, channel, onsets)
+    runner = TrialRunner(Monitor(settings), pool, channel, onsets, track)
 
     def attempt(numbered: tuple[int, Recording]) -> Trial | ScanFailure:
         return isolated(numbered[1].path, lambda: runner.run(*numbered))

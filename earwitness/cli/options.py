@@ -17,6 +17,7 @@ Config = Annotated[
 Nats = Annotated[str | None, Option(metavar="URL", help="The NATS server; nats://127.0.0.1:4222 unless configured.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Out = Annotated[Path, Option(help="The folder to write.")]
+Track = Annotated[str | None, Option(help="Only this audio track, by number from 0 or by language; by default all.")]
 Orchestrator = Annotated[
     Orchestration | None,
     Option(case_sensitive=False, help="What directs investigations: fixed rules, or an audio language model."),

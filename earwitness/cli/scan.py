@@ -18,12 +18,13 @@ from earwitness_core.messages import Score
 from earwitness_core.results import Alert, ScanFailure, ScanResult
 from earwitness_core.settings import Settings
 from streamer.media.decode import STDIN, Decoder, display_name, is_url
-from streamer.media.files import audio_files
+from streamer.media.files import SKIPPED_NOTE, list_folder
 
 Outcome = ScanResult | ScanFailure
 
 _BAR_FROM_S = 120
 _MAX_FILES_AT_ONCE = 16
+_MOST_NAMED = 20
 
 
 class _Scan(NamedTuple):
@@ -32,13 +33,13 @@ class _Scan(NamedTuple):
     illustrated: Scanned | None = None
 
 
-def run(paths: list[str], as_json: bool, outputs: Outputs, settings: Settings) -> int:
+def run(paths: list[str], as_json: bool, outputs: Outputs, settings: Settings, track: str | None = None) -> int:
     inputs = list(_expand(paths))
     outputs.check([source for source in inputs if isinstance(source, str)])
     threads = min(usable_cores(), _MAX_FILES_AT_ONCE, len(inputs))
     codes, kept = set(), []
     with terminal.progress_bars() as progress:
-        scanner = _Scanner(Monitor(settings), progress, max(1, usable_cores() // threads), bool(outputs.report))
+        scanner = _Scanner(Monitor(settings), progress, max(1, usable_cores() // threads), bool(outputs.report), track)
         files = progress.add_task(f"{len(inputs)} files", total=len(inputs), visible=len(inputs) > 1)
         for scan in ordered_map(scanner.scan, inputs, threads):
             report(scan.outcome, as_json, scan.timeline)
@@ -75,10 +76,22 @@ def _expand(paths: list[str]) -> Iterator[str | ScanFailure]:
             yield ScanFailure(source=path, error="the path is empty")
         elif path == STDIN or is_url(path) or not _is_folder(path):
             yield path
-        elif files := audio_files(Path(path)):
-            yield from map(str, files)
         else:
-            yield ScanFailure(source=display_name(path), error="the folder holds no audio files")
+            yield from _expand_folder(Path(path))
+
+
+def _expand_folder(folder: Path) -> Iterator[str | ScanFailure]:
+    listing = list_folder(folder)
+    if listing.skipped:
+        names = [display_name(path.relative_to(folder)) for path in listing.skipped[:_MOST_NAMED]]
+        others = f" and {len(listing.skipped) - len(names)} more" if len(listing.skipped) > len(names) else ""
+        note = f"note: {display_name(folder)}: skipped {', '.join(names)}{others} ({SKIPPED_NOTE})"
+        terminal.err.print(terminal.printable(note))
+    yield from map(str, listing.audio)
+    for path, cause in listing.unreadable.items():
+        yield ScanFailure(source=display_name(path), error=f"the folder cannot be read: {cause}")
+    if not listing.audio and not listing.unreadable:
+        yield ScanFailure(source=display_name(folder), error="the folder holds no audio files")
 
 
 def _is_folder(path: str) -> bool:
@@ -89,8 +102,10 @@ def _is_folder(path: str) -> bool:
 
 
 class _Scanner:
-    def __init__(self, monitor: Monitor, progress: Progress, threads: int, illustrates: bool) -> None:
-        self._monitor, self._progress, self._threads = monitor, progress, threads
+    def __init__(
+        self, monitor: Monitor, progress: Progress, threads: int, illustrates: bool, track: str | None
+    ) -> None:
+        self._monitor, self._progress, self._threads, self._track = monitor, progress, threads, track
         self._illustrator = Illustrator(monitor.stages) if illustrates else None
 
     def scan(self, source: str | ScanFailure) -> _Scan:
@@ -102,9 +117,9 @@ class _Scanner:
     def _scan(self, source: str) -> _Scan:
         name, timeline = display_name(source), terminal.Timeline(self._monitor.stages.manifest)
         if self._illustrator is None:
-            return _Scan(self._judge(Decoder(source), name, timeline), timeline)
+            return _Scan(self._judge(Decoder(source, self._track), name, timeline), timeline)
         with TemporaryFile() as spool:
-            result = self._judge(recording := RecordingDecoder(source, spool), name, timeline)
+            result = self._judge(recording := RecordingDecoder(source, spool, track=self._track), name, timeline)
             return _Scan(result, timeline, self._illustrator.illustrate(result, recording, source))
 
     def _judge(self, decoder: Decoder, name: str, timeline: terminal.Timeline) -> ScanResult:

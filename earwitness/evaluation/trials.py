@@ -27,9 +27,11 @@ class Trial:
 
 
 class TrialRunner:
-    def __init__(self, monitor: Monitor, pool: Sequence[Recording], channel: str, onsets: bool) -> None:
+    def __init__(
+        self, monitor: Monitor, pool: Sequence[Recording], channel: str, onsets: bool, track: str | None = None
+    ) -> None:
         """`pool` supplies the real music for beds and the real speech for openings."""
-        self._monitor, self._channel, self._onsets = monitor, channel, onsets
+        self._monitor, self._channel, self._onsets, self._track = monitor, channel, onsets, track
         self._beds, self._openings = (
             [row for row in pool if row.domain == domain and not row.is_fake] for domain in ("music", "speech")
         )
@@ -41,9 +43,9 @@ class TrialRunner:
     def run(self, number: int, recording: Recording) -> Trial:
         rng, onset_s = np.random.default_rng(number), 0.0
         if self._channel == "clean" and not self._onsets:
-            decoder = Decoder(recording.path)
+            decoder = Decoder(recording.path, self._track)
         else:
-            audio = read_mono(recording.path)
+            audio = read_mono(recording.path, track=self._track)
             if self._onsets and recording.is_fake:
                 opening = read_mono(self._openings[rng.integers(len(self._openings))].path, REAL_OPENING_S)
                 opening = opening[: int((REAL_OPENING_S - rng.random()) * SAMPLE_RATE)]

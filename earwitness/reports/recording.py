@@ -2,11 +2,13 @@
 
 import hashlib
 import threading
+from bisect import bisect
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from math import inf
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from earwitness_core.results import ScanResult
 from streamer.clipping.keypad import KeyLog
 from streamer.media.decode import Decoder, Source
 from streamer.media.downmix import downmix
-from streamer.media.gaps import Gap
+from streamer.media.gaps import Gap, Piece
 
 _WHOLE_UP_TO_S = 90
 _EXCERPT_S, _CONTEXT_S = 40, 2
@@ -29,38 +31,64 @@ _REPORT_BYTES = 60_000_000
 _PIECE_SAMPLES = 5 * SAMPLE_RATE
 
 
+class _Block(NamedTuple):
+    start: int
+    end: int
+    channels: int
+    offset: int
+    """In the spool."""
+
+
 class RecordingDecoder(Decoder):
     """Copies the audio to `spool` as it is decoded."""
 
-    def __init__(self, source: Source, spool: BinaryIO, max_minutes: float = float("inf")) -> None:
-        super().__init__(source)
+    def __init__(
+        self, source: Source, spool: BinaryIO, max_minutes: float = inf, track: str | None = None, name: str = ""
+    ) -> None:
+        super().__init__(source, track, name)
         self._spool, self._max_minutes = spool, max_minutes
-        self._channels = self._samples = 0
+        self._blocks: dict[int, list[_Block]] = {}
+        """By the first channel of their track."""
         self._keys = KeyLog()
 
-    def pieces(self) -> Generator[Samples | Gap, None, None]:
-        for piece in super().pieces():
-            block = np.zeros((piece.samples, self._channels), np.float32) if isinstance(piece, Gap) else piece
-            self._channels, self._samples = block.shape[1], self._samples + len(block)
-            if self._samples * self._channels > self._max_minutes * 60 * SAMPLE_RATE:
+    def pieces(self) -> Generator[Piece, None, None]:
+        for track, piece in super().pieces():
+            blocks = self._blocks.setdefault(track.first_channel, [])
+            block = np.zeros((piece.samples, blocks[0].channels), np.float32) if isinstance(piece, Gap) else piece
+            start, offset = blocks[-1].end if blocks else 0, self._spool.tell()
+            blocks.append(_Block(start, start + len(block), block.shape[1], offset))
+            if offset // 4 + block.size > self._max_minutes * 60 * SAMPLE_RATE:
                 raise InputError(f"its channels hold over {self._max_minutes:g} minutes; use 'earwitness scan' for it")
             self._spool.write(np.nan_to_num(block, posinf=0, neginf=0).astype("<f4").tobytes())
-            yield piece
+            yield track, piece
 
     def blank_keys(self) -> None:
         """Call once all is decoded. Key presses in any channel then read as silence in all."""
         for start in range(0, self._samples, _PIECE_SAMPLES):
-            self._keys.listen(self._frames(start, start + _PIECE_SAMPLES), start)
+            for first_channel in self._blocks:
+                self._keys.listen(self._frames(first_channel, start, start + _PIECE_SAMPLES), start, first_channel)
 
     def read(self, channel: int | None, start_s: float, end_s: float) -> Samples:
-        """One channel, or with None the mean of all."""
+        """One channel, or with None the mean of the first track's."""
+        first_channel = max((first for first in self._blocks if first <= (channel or 0)), default=min(self._blocks))
         start, end = (min(round(position_s * SAMPLE_RATE), self._samples) for position_s in (start_s, end_s))
-        frames = self._keys.blanked(self._frames(start, end), start)
-        return downmix(frames) if channel is None else frames[:, channel].copy()
+        frames = self._keys.blanked(self._frames(first_channel, start, end), start, first_channel)
+        return downmix(frames) if channel is None else frames[:, channel - first_channel].copy()
 
-    def _frames(self, start: int, end: int) -> Samples:
-        self._spool.seek(4 * self._channels * start)
-        return np.frombuffer(self._spool.read(4 * self._channels * (end - start)), "<f4").reshape(-1, self._channels)
+    @property
+    def _samples(self) -> int:
+        return max(blocks[-1].end for blocks in self._blocks.values())
+
+    def _frames(self, first_channel: int, start: int, end: int) -> Samples:
+        """Of one track, which is silent after its end."""
+        blocks = self._blocks[first_channel]
+        frames = np.zeros((min(end, self._samples) - start, blocks[0].channels), np.float32)
+        for block in blocks[bisect(blocks, start, key=lambda one: one.end) : bisect(blocks, (end,))]:
+            low, high = max(start, block.start), min(end, block.end)
+            self._spool.seek(block.offset + 4 * block.channels * (low - block.start))
+            data = self._spool.read(4 * block.channels * (high - low))
+            frames[low - start : high - start] = np.frombuffer(data, "<f4").reshape(-1, block.channels)
+        return frames
 
     def fingerprint(self, source: Source) -> tuple[str, str]:
         """What was hashed, and its SHA-256."""
@@ -99,8 +127,6 @@ class Illustrator:
         self._stages, self._used, self._lock = stages, 0, threading.Lock()
 
     def illustrate(self, result: ScanResult, recording: RecordingDecoder, source: Source) -> Scanned:
-        if self._stages.settings.audio.blank_keypad_tones:
-            recording.blank_keys()
         # Inputs that raised no doubt may use only part of the room, so that a late fake still finds some.
         room = _REPORT_BYTES if result.verdict in ("fake", "uncertain") else _REPORT_BYTES // 3
         channels = sorted({span.channel for span in result.contents}) or [0]

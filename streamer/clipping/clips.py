@@ -8,8 +8,9 @@ from earwitness_core.audio import CLIP_SAMPLES, SAMPLE_RATE, seconds
 from earwitness_core.errors import InputError
 from earwitness_core.messages import Clip, Leg
 from earwitness_core.vocabulary import ChannelMode
-from streamer.clipping.windowing import Windower
+from streamer.clipping.track_cutter import TrackCutter
 from streamer.media.decode import Decoder
+from streamer.media.gaps import gaps_as_nan
 from streamer.media.microphone import Microphone, is_microphone
 
 Reader = Decoder | Microphone
@@ -22,9 +23,9 @@ def check_length(samples: int, problems: Iterable[str] = ()) -> None:
         )
 
 
-def open_source(source: str, track: str | None = None) -> Reader:
+def open_source(source: str, track: str | None = None, is_feed: bool = False) -> Reader:
     """A file, a URL, standard input or a microphone."""
-    return Microphone(source) if is_microphone(source) else Decoder(source, track)
+    return Microphone(source) if is_microphone(source) else Decoder(source, track, is_feed=is_feed)
 
 
 def read_clips(
@@ -36,14 +37,13 @@ def read_clips(
     blank_keypad_tones: bool = False,
 ) -> Iterator[Clip]:
     """When `paced`, no clip comes before its time, as if the source were playing. `stop` ends the stream cleanly."""
-    windower, stop = Windower(connection, channels, blank_keypad_tones), stop or threading.Event()
-    began = time.monotonic()
-    for block in decoder:
-        windower.damage = decoder.damage
-        for clip in windower.push(block):
+    stop, began = stop or threading.Event(), time.monotonic()
+    cutter = TrackCutter(decoder.tracks, connection, channels, blank_keypad_tones)
+    for track, block, note in gaps_as_nan(decoder.pieces()):
+        for clip in cutter.push(track, block, note):
             if paced:
                 stop.wait(max(0.0, began + clip.end_sample / SAMPLE_RATE - time.monotonic()))
             yield clip
         if stop.is_set():
             break
-    yield from windower.finish(decoder.cut_short)
+    yield from cutter.finish(decoder.cut_short)

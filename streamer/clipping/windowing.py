@@ -130,7 +130,7 @@ class Windower:
         self._position, self._filled = end, 0
         for channel, audio in enumerate(self._splitter.split(window)):
             if channel == len(self._legs):
-                self._legs.append(self._legs[0].model_copy(update={"channel": channel}))
+                self._legs.append(self._legs[0].model_copy(update={"channel": self._source + channel}))
                 if start:  # the stream began with a gap, before its channels were known
                     yield Clip(leg=self._legs[channel], start_sample=0, end_sample=start, kind="gap", note=STALLED_NOTE)
             kind: Literal["audio", "mirror", "gap"]

@@ -1,228 +1,195 @@
 """Streaming decode of files, standard input and URLs."""
 
-import errno
 import time
-import warnings
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, suppress
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO, cast
 
 import av
 import numpy as np
 from av.audio.stream import AudioStream
-from av.container import InputContainer
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError
+from earwitness_core.messages import MAX_LEGS
 from streamer.media.downmix import downmix
-from streamer.media.gaps import DAMAGED_NOTE, LOSS_NOTE, Gap, gaps_as_nan
-from streamer.media.hls import HLS_OPTIONS, HlsFetcher
-from streamer.media.resample import Resampler
-from streamer.media.srt import PYAV_HAS_SRT, SrtRelay
-from streamer.media.timestamps import Timestamps
-from streamer.media.tls import PRIVATE_CA_HINT, verifying_options
-from streamer.media.truncation import is_truncated
-from streamer.media.urls import (
-    OPEN_TIMEOUT_S,
-    NothingArrivedError,
-    display_name,
-    ffmpeg_input,
-    is_url,
-    read_timeout_s,
-    scheme_of,
-)
+from streamer.media.extents import extent_at
+from streamer.media.gaps import Piece, Track, gaps_as_nan
+from streamer.media.opening import STDIN, OpenSource, Part, Source, reason_of
+from streamer.media.packets import Demuxer
+from streamer.media.timestamps import LiveTimestamps, RecordedTimestamps
+from streamer.media.tracks import TrackDecoder, choose_tracks
+from streamer.media.truncation import lacks_bytes, lacks_time
+from streamer.media.urls import display_name, is_url
 
-__all__ = ["STDIN", "Decoder", "Source", "display_name", "is_url", "read_mono"]
+__all__ = ["MOST_LAG_S", "STDIN", "Decoder", "Source", "display_name", "is_url", "read_mono"]
 
-STDIN = "-"
-_MAX_DAMAGED_PACKETS_IN_A_ROW = 500
 _WAITED_S = 0.003
-# Tags need not be UTF-8. av 19 always escapes such bytes, and has dropped the argument that av 18 needs for it.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
-# The others follow links, and FFmpeg does that without the options that verify a certificate.
-_SINGLE_REQUEST_FORMATS = ",".join(av.formats_available - {"hls", "dash", "concat", "imf"})
-_REFUSED_OR_UNKNOWN = f"its host is unknown or hung up, or its TLS certificate is not trusted; {PRIVATE_CA_HINT}"
-
-# A plain URL is given the TLS options too, in case it redirects.
-warnings.filterwarnings("ignore", "The demuxer did not use these options", module=__name__)
-
-Source = str | Path | BinaryIO
+MOST_LAG_S = 10
+"""A track this far behind another has paused or ended. It is given silence, so that its leg does not seem stalled."""
+_FULLY_STAMPED_FORMATS = ("mov", "matroska", "flv")
 
 
 class Decoder:
-    """Iterates over 16 kHz blocks of shape (samples, channels). Audio that could not be decoded is NaN."""
+    """Reads every audio track of a source, in one pass."""
 
-    def __init__(self, source: Source, track: str | None = None) -> None:
-        """`track` is an audio track's number, from 0, or its language."""
-        self._path = Path(source) if isinstance(source, str | Path) and source != STDIN and not is_url(source) else None
-        self._is_url = is_url(source)
+    def __init__(self, source: Source, track: str | None = None, name: str = "", is_feed: bool = False) -> None:
+        """`track` narrows it to a number, from 0, or a language. `name` is the file name of an open file.
+
+        A feed is timed as a live stream, and has only the first of the chosen tracks read.
+        """
+        name = name or (display_name(source) if isinstance(source, str | Path) else "")
         with ExitStack() as resources:
-            self._relay: SrtRelay | None = None
-            self._hls: HlsFetcher | None = None
-            self._container = resources.enter_context(self._open(source, resources))
-            self._stream = _choose_track(self._container, track)
+            self._source = OpenSource(source, name, is_feed, resources)
+            container = self._source.first.container
+            self._track_count = len(container.streams.audio)
+            numbers = choose_tracks(container.streams.audio, track)[: 1 if is_feed else None]
+            self.is_live = source == STDIN or is_url(source)
+            self._tracks = self._track_decoders(numbers, 0.25 if is_url(source) else 0.0 if self.is_live else 0.5)
             self._resources = resources.pop_all()
-        self.is_live = source == STDIN or self._is_url
-        self.duration_s = self._container.duration / av.time_base if self._container.duration else None
+        self.duration_s = container.duration / av.time_base if container.duration else None
         """The container's estimate."""
-        self.is_segmented = self._container.format.name == "hls"
+        self.tracks = [one.track for one in self._tracks.values()]
+        self.is_segmented = container.format.name == "hls"
         self.rest_s = 0.0
         """How long to leave a live source unread after catching up with it, since waking for each packet is dear."""
         self.is_repeat: Callable[[int], bool] | None = None
         """Given a packet's fingerprint, says whether an earlier connection has played it."""
         self.cut_short: str | None = None
-        """Why the audio ended early, once iteration is over."""
-        self.damage = DAMAGED_NOTE
-        """Why the latest NaN stands in for audio."""
+        """Why some of the audio could not be read, once iteration is over."""
 
     def close(self) -> None:
         """Only for one that is never iterated."""
         self._resources.close()
 
     def __iter__(self) -> Generator[Samples, None, None]:
-        for block, note in gaps_as_nan(self.pieces()):
-            self.damage = note or self.damage
-            yield block
+        """The blocks of the first track that is read. Audio that could not be decoded is NaN."""
+        return (block for track, block, _ in gaps_as_nan(self.pieces()) if not track.first_channel)
 
-    def pieces(self) -> Generator[Samples | Gap, None, None]:
-        """The same audio, with the cause of each gap. It never begins with one."""
-        decoded = 0
+    def pieces(self) -> Generator[Piece, None, None]:
+        tracks, error = self._tracks.values(), None
         with self._resources:
             try:
-                for piece in self._decode():
-                    decoded += piece.samples if isinstance(piece, Gap) else len(piece)
-                    yield piece
-            except av.FFmpegError as error:
-                if not decoded:
-                    raise self._fetch_failure() or InputError(f"it cannot be decoded: {_reason(error)}") from None
-                self.cut_short = f"reading stopped after {decoded / SAMPLE_RATE:.1f} s: {_reason(error)}"
-            if not decoded:
-                raise self._fetch_failure() or InputError("it holds no decodable audio")
-            if failure := self._fetch_failure():
-                self.cut_short = str(failure)
-            regular_file = self._path if self._path and self._path.is_file() else None
-            if not self.cut_short and is_truncated(self._stream, decoded / SAMPLE_RATE, regular_file):
-                self.cut_short = f"the file is truncated after {decoded / SAMPLE_RATE:.1f} s"
+                yield from self._read_parts()
+            except av.FFmpegError as raised:
+                error = raised
+            for one in tracks:
+                yield from ((one.track, piece) for piece in one.finish())
+        failed = [one for one in tracks if one.failure]
+        if len(tracks) == 1 and failed:
+            if isinstance(failure := failed.pop().failure, InputError):
+                raise failure
+            error = failure
+        problems = [f"track {one.track.number} cannot be decoded: {_describe(one.failure)}" for one in failed]
+        if not any(one.has_audio for one in tracks):
+            cause = f"it cannot be decoded: {reason_of(error)}" if error else "it holds no decodable audio"
+            raise self._source.fetch_failure() or InputError(cause)
+        if error:
+            self.cut_short = f"reading stopped after {self._position_s:.1f} s: {reason_of(error)}"
+        cause = str(self._source.fetch_failure() or self.cut_short or "")
+        self.cut_short = "; ".join(filter(None, [cause, *problems]))[:512] or None
 
-    def _decode(self) -> Iterator[Samples | Gap]:
-        resampler = Resampler(batch_s=0.25 if self._is_url else 0.0 if self.is_live else 0.5)
-        timestamps = Timestamps() if self._is_url else None
-        has_audio, damaged_packets, lost_samples = False, 0, 0
-        try:
-            for packet, packet_s in self._packets():
-                try:
-                    frames = self._stream.decode(packet)
-                except av.FFmpegError:
-                    damaged_packets += 1
-                    if damaged_packets > _MAX_DAMAGED_PACKETS_IN_A_ROW:
-                        raise
-                    lost_samples += max(1, round(min(packet_s, 1.0) * SAMPLE_RATE))
-                    continue
-                for frame in frames:
-                    missing = timestamps.missing_before(frame, packet_s, lost_samples) if timestamps else 0
-                    if (lost_samples or missing) and has_audio:
-                        yield from resampler.flush()
-                        yield Gap(lost_samples + missing, DAMAGED_NOTE if lost_samples else LOSS_NOTE)
-                    has_audio, damaged_packets, lost_samples = True, 0, 0
-                    yield from resampler.push(frame)
-        except av.FFmpegError:
-            yield from resampler.flush()
-            raise
-        yield from resampler.flush()
+    @property
+    def _position_s(self) -> float:
+        return max(one.position_s for one in self._tracks.values())
 
-    def _packets(self) -> Iterator[tuple["av.Packet[AudioStream]", float]]:
-        """Each with its duration."""
-        tick_s, unrested_s, asked_at = float(self._stream.time_base or 0), 0.0, time.monotonic()
-        for packet in self._container.demux(self._stream):
-            had_to_wait, packet_s = time.monotonic() - asked_at > _WAITED_S, (packet.duration or 0) * tick_s
-            if not (self.is_repeat and packet.size and self.is_repeat(hash((packet.pts, bytes(packet))))):
-                yield packet, packet_s
-            unrested_s += packet_s
+    def _track_decoders(self, numbers: list[int], batch_s: float) -> dict[int, TrackDecoder]:
+        decoders, first_channel = {}, 0
+        for number in numbers:
+            codec = self._source.first.container.streams.audio[number].codec_context
+            channels = (codec.channels if codec else 1) or 2
+            track = Track(number if self._track_count > 1 else None, first_channel)
+            decoders[number] = TrackDecoder(track, batch_s, channels if len(numbers) > 1 else None)
+            first_channel += channels
+        if len(numbers) > 1 and first_channel > MAX_LEGS:
+            raise InputError(f"its tracks hold {first_channel} channels, and {MAX_LEGS} is the most; choose a track")
+        return decoders
+
+    def _read_parts(self) -> Iterator[Piece]:
+        next_start = yield from self._read(self._source.first)
+        while next_start is not None:
+            part = self._source.part_at(next_start)
+            with part.container:
+                next_start = yield from self._read(part)
+
+    def _read(self, part: Part) -> Generator[Piece, None, int | None]:
+        """Returns where another container begins, if one does."""
+        tracks, source, extent = self._begin(part), self._source.bytes, part.extent
+        demuxer = Demuxer(part, [one.stream for one in tracks.values()])
+        for packet in self._paced(demuxer) if self.rest_s or self.is_repeat else demuxer:
+            one = tracks[packet.stream_index]
+            for piece in one.decode(packet, demuxer.is_damaged):
+                yield one.track, piece
+                if len(tracks) > 1 and self._source.is_recording:
+                    yield from self._keep_up_with(one)
+            if one.failure and all(other.failure for other in tracks.values()):
+                return None
+        next_start = demuxer.rest(source) if source else None
+        if source and next_start and extent and extent.end and not extent_at(source, next_start):
+            for one in tracks.values() if extent.chunking else []:
+                for packet in demuxer.run_on(one.stream, source, next_start):
+                    yield from ((one.track, piece) for piece in one.decode(packet))
+            next_start = None
+        for one in tracks.values():
+            yield from ((one.track, piece) for piece in one.decode(None))
+        is_short = any(lacks_time(one.stream, part.kind, one.part_s) for one in tracks.values() if not one.failure)
+        if is_short or (source and lacks_bytes(source, part.kind, extent)):
+            self.cut_short = f"the file is truncated after {self._position_s:.1f} s"
+        return next_start
+
+    def _begin(self, part: Part) -> dict[int, TrackDecoder]:
+        """The decoders, by the index of their streams in this container."""
+        container, headerless, tracks = part.container, self._source.headerless, {}
+        if len(container.streams.audio) > self._track_count:
+            self.cut_short = f"more audio tracks begin after {self._position_s:.1f} s"
+        origin_s = None if part.start or container.start_time is None else container.start_time / av.time_base
+        is_stamped = part.kind in _FULLY_STAMPED_FORMATS
+        for number, stream in enumerate(container.streams.audio):
+            if one := self._tracks.get(number):
+                timestamps = RecordedTimestamps(origin_s, is_stamped) if self._source.is_recording else LiveTimestamps()
+                one.begin(stream, timestamps, headerless.codec if headerless else None)
+                tracks[stream.index] = one
+        return tracks
+
+    def _keep_up_with(self, leader: TrackDecoder) -> Iterator[Piece]:
+        for one in self._tracks.values():
+            if (lag_s := int(leader.position_s - one.position_s - MOST_LAG_S)) > 0 and not one.failure:
+                yield from ((one.track, block) for block in one.silence(lag_s * SAMPLE_RATE))
+
+    def _paced(self, packets: Iterable["av.Packet[AudioStream]"]) -> Iterator["av.Packet[AudioStream]"]:
+        unrested_s, asked_at = 0.0, time.monotonic()
+        for packet in packets:
+            had_to_wait = time.monotonic() - asked_at > _WAITED_S
+            unrested_s += (packet.duration or 0) * float(packet.time_base or 0)
+            if not (self.is_repeat and self.is_repeat(hash((packet.pts, bytes(packet))))):
+                yield packet
             if had_to_wait and 0 < self.rest_s <= unrested_s:  # so that resting can never make it fall behind
                 unrested_s = 0.0
                 time.sleep(self.rest_s)
             asked_at = time.monotonic()
 
-    def _open(self, source: Source, resources: ExitStack) -> InputContainer:
-        # The protocol lists stop a playlist disguised as audio from reaching the network, or a URL from reading files.
-        timeout, uses_tls = None, False
-        target: str | BinaryIO
-        if self._path is not None:
-            _check_readable(self._path)
-            target, options = f"file:{self._path}", {"protocol_whitelist": "file"}
-        elif source == STDIN:
-            target, options = "pipe:0", {"protocol_whitelist": "pipe", "probesize": "16384", "analyzeduration": "1"}
-        elif isinstance(source, str):
-            (target, options), timeout = ffmpeg_input(source), (OPEN_TIMEOUT_S, read_timeout_s(source))
-            if uses_tls := "tls" in options["protocol_whitelist"].split(","):
-                options |= resources.enter_context(verifying_options())
-            if scheme_of(source) == "srt" and not PYAV_HAS_SRT:
-                self._relay = SrtRelay(target)
-                resources.callback(self._relay.close)
-                target, options["protocol_whitelist"], timeout = self._relay.target, "pipe", None
-        else:
-            assert not isinstance(source, Path)
-            target, options = source, {"protocol_whitelist": "none"}
-        # No failure is chained: FFmpeg's own message repeats the URL, credentials included.
-        try:
-            if "https" in options["protocol_whitelist"].split(","):
-                with suppress(av.ArgumentError):  # which is how FFmpeg refuses a format
-                    return _input(target, options | {"format_whitelist": _SINGLE_REQUEST_FORMATS}, timeout=timeout)
-                self._hls = HlsFetcher()
-                return _input(target, HLS_OPTIONS, timeout=timeout, format="hls", io_open=self._hls.open)
-            return _input(target, options, timeout=timeout)
-        except (av.InvalidDataError, av.EOFError):
-            unknown = InputError("it is not audio in a known format, or its header is damaged")
-            raise (self._relay and self._relay.failure()) or self._fetch_failure() or unknown from None
-        except av.FFmpegError as error:
-            kind = NothingArrivedError if isinstance(error, av.ExitError | TimeoutError) else InputError
-            reason = _REFUSED_OR_UNKNOWN if uses_tls and error.errno == errno.EIO else _reason(error)
-            raise self._fetch_failure() or kind(f"it cannot be opened: {reason}") from None
 
-    def _fetch_failure(self) -> InputError | None:
-        failure = self._hls and self._hls.failure
-        return InputError(f"part of it cannot be fetched: {failure}") if failure else None
+def read_mono(
+    source: Source, max_s: float = float("inf"), channel: int | None = None, track: str | None = "0"
+) -> Samples:
+    """A short recording in memory, for training and self-checks. Monitoring never loads a file whole.
 
-
-def read_mono(source: Source, max_s: float = float("inf"), channel: int | None = None) -> Samples:
-    """A short recording in memory, for training and self-checks. Monitoring never loads a file whole."""
-    blocks, total = [], 0
-    for block in Decoder(source):
-        blocks.append(block)
-        total += len(block)
-        if total >= max_s * SAMPLE_RATE:
+    Several tracks are mixed.
+    """
+    blocks: dict[Track, list[Samples]] = defaultdict(list)
+    totals: dict[Track, int] = defaultdict(int)
+    for one, block, _ in gaps_as_nan(Decoder(source, track).pieces()):
+        blocks[one].append(block)
+        totals[one] += len(block)
+        if totals[one] >= max_s * SAMPLE_RATE:
             break
-    audio = np.concatenate(blocks)
-    return downmix(audio) if channel is None else audio[:, channel]
+    mono = np.zeros(max(totals.values(), default=0), np.float32)
+    for own in blocks.values():
+        audio = np.concatenate(own)
+        mono[: len(audio)] += downmix(audio) if channel is None else audio[:, channel]
+    return mono
 
 
-def _input(target: str | BinaryIO, options: dict[str, str], **arguments: Any) -> InputContainer:
-    return cast(InputContainer, av.open(target, "r", container_options=options, **arguments, **_ANY_TAGS))
-
-
-def _choose_track(container: InputContainer, track: str | None) -> AudioStream:
-    streams = container.streams.audio
-    if not streams:
-        raise InputError("it holds no audio track")
-    wanted = "0" if track is None else track.strip().lower()
-    for number, stream in enumerate(streams):
-        if wanted == str(number) or (stream.language and wanted == stream.language.lower()):
-            return stream
-    offered = ", ".join(f"{number} ({stream.language or 'no language'})" for number, stream in enumerate(streams))
-    raise InputError(f"it has no audio track {track}; its tracks are {offered.encode(errors='replace').decode()}")
-
-
-def _check_readable(path: Path) -> None:
-    try:
-        size = path.stat().st_size
-    except OSError as error:
-        raise InputError(f"it cannot be opened: {error.strerror}") from error
-    if path.is_dir():
-        raise InputError("it is a folder, not a file")
-    if path.is_file() and size == 0:
-        raise InputError("the file is empty")
-
-
-def _reason(error: av.FFmpegError) -> str:
-    return "no data arrived in time" if isinstance(error, av.ExitError) else str(error.strerror)
+def _describe(failure: Exception | None) -> str:
+    return reason_of(failure) if isinstance(failure, av.FFmpegError) else str(failure)

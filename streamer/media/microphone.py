@@ -8,7 +8,7 @@ import numpy as np
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
 from earwitness_core.errors import InputError
-from streamer.media.gaps import Gap, gaps_as_nan
+from streamer.media.gaps import Gap, Piece, Track
 from streamer.media.resample import Resampler
 
 OVERRUN_NOTE = "the input was not read in time"
@@ -44,9 +44,9 @@ def input_devices() -> list[Device]:
 
 
 class Microphone:
-    """Iterates as a `Decoder` does. `mic` is the default input, in mono; `mic:2` and `mic:USB` may be stereo."""
+    """Is read as a `Decoder` is. `mic` is the default input, in mono; `mic:2` and `mic:USB` may be stereo."""
 
-    is_live, is_segmented, duration_s, damage = True, False, None, OVERRUN_NOTE
+    is_live, is_segmented, duration_s, tracks = True, False, None, (Track(),)
 
     def __init__(self, source: str) -> None:
         library, wanted = _sounddevice(), source.partition(":")[2].strip()
@@ -69,10 +69,10 @@ class Microphone:
     def close(self) -> None:
         self._stream.close()
 
-    def __iter__(self) -> Generator[Samples, None, None]:
-        return (block for block, _ in gaps_as_nan(self.pieces()))
+    def pieces(self) -> Generator[Piece, None, None]:
+        return ((Track(), piece) for piece in self._record())
 
-    def pieces(self) -> Generator[Samples | Gap, None, None]:
+    def _record(self) -> Generator[Samples | Gap, None, None]:
         resampler, has_audio = Resampler(), False
         try:
             with self._stream:

@@ -13,11 +13,11 @@ MIN_RATE, MAX_RATE = 4_000, 768_000
 
 
 class Resampler:
-    """Keeps the first frame's channels, and follows later changes of rate, layout or format."""
+    """Keeps the first frame's channels unless given a number, and follows later changes of rate, layout or format."""
 
-    def __init__(self, batch_s: float = 0.0) -> None:
+    def __init__(self, batch_s: float = 0.0, channels: int | None = None) -> None:
         """Gathering `batch_s` of frames before converting them adds that much delay, and halves the cost."""
-        self._batch_s = batch_s
+        self._batch_s, self._channels = batch_s, channels
         self._gathered = av.AudioFifo()
         self._layout: av.AudioLayout | None = None
         self._signature: tuple[int, str, str] | None = None
@@ -30,7 +30,9 @@ class Resampler:
             check_format(frame.sample_rate, frame.layout.nb_channels)
             yield from self.flush()
             self._signature = signature
-            self._layout = self._layout or frame.layout
+            if self._layout is None:
+                fits = self._channels in (None, frame.layout.nb_channels)
+                self._layout = frame.layout if fits else av.AudioLayout(f"{self._channels}c")
             # By default each one starts idle threads, which last until the garbage collector finds it.
             self._converter = av.AudioResampler("flt", self._layout, SAMPLE_RATE, threads=1)
         frame.pts = None

@@ -1,4 +1,4 @@
-"""Finds the time that a network stream lost, which shows only as a jump in its timestamps."""
+"""Finds the time for which a source has no packets, which shows only as a jump in its timestamps."""
 
 import time
 
@@ -9,9 +9,43 @@ from earwitness_core.audio import SAMPLE_RATE
 _SLACK_S, _ROUNDING_S = 0.12, 0.002
 _LONGEST_SEGMENT_S = 30.0
 """A segmented stream can lose this much without any wait."""
+_RECORDED_SLACK_S, _RESTART_S = 0.25, 1.0
+_MOST_FILLED_S = 6 * 3600
+"""In one track of a recording, so that a few wild timestamps cannot cost days of work."""
 
 
-class Timestamps:
+def stamp_s(frame: av.AudioFrame) -> float | None:
+    return frame.pts * float(frame.time_base) if frame.pts is not None and frame.time_base else None
+
+
+class RecordedTimestamps:
+    """Keeps a track where a player would put it."""
+
+    def __init__(self, origin_s: float | None, stamps_every_packet: bool) -> None:
+        """`origin_s` is the timestamp of position 0, if that is known before the first frame."""
+        self._origin_s, self._stamps_every_packet = origin_s, stamps_every_packet
+        self._following_s: float | None = None
+        self._filled_s = 0.0
+
+    def missing_before(self, frame: av.AudioFrame, packet_s: float, position_s: float, is_damaged: bool) -> int:
+        """In samples at 16 kHz. After damage, a long jump is more likely another recording's clock."""
+        if (stamped_s := stamp_s(frame)) is None:
+            return 0
+        # FFmpeg makes up the stamps that a container leaves out, and they drift when the rate changes.
+        follows_on = self._following_s is not None and abs(stamped_s - self._following_s) < _ROUNDING_S
+        self._following_s = stamped_s + packet_s
+        if self._origin_s is not None and (self._stamps_every_packet or not follows_on):
+            missing_s = stamped_s - self._origin_s - position_s
+            if -_RESTART_S < missing_s <= _RECORDED_SLACK_S:
+                return 0
+            if 0 < missing_s <= (_LONGEST_SEGMENT_S if is_damaged else _MOST_FILLED_S - self._filled_s):
+                self._filled_s += missing_s
+                return round(missing_s * SAMPLE_RATE)
+        self._origin_s = stamped_s - position_s
+        return 0
+
+
+class LiveTimestamps:
     def __init__(self) -> None:
         self._expected_s: float | None = None
         self._following_s = 0.0
@@ -21,7 +55,7 @@ class Timestamps:
         """In samples at 16 kHz, beyond those already known to be lost."""
         now = time.monotonic()
         waited_s, self._heard_at = now - self._heard_at, now
-        stamped_s = frame.pts * float(frame.time_base) if frame.pts is not None and frame.time_base else None
+        stamped_s = stamp_s(frame)
         if self._expected_s is None:
             if stamped_s is None:
                 return 0

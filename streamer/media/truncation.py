@@ -1,26 +1,32 @@
 """Tells whether a file stops before its own container says it should."""
 
-import os
 import re
-from pathlib import Path
 
 from av.audio.stream import AudioStream
 
+from streamer.media.byte_sources import Bytes
+from streamer.media.extents import Extent
+
 _LARGEST_OGG_PAGE = 65_307
-# Recorders that cannot seek back write a size of about 2 or 4 GiB to mean "unknown".
-_UNKNOWN_RIFF_SIZES = (range(0x7FFF_0000, 0x8001_0000), range(0xFFFF_0000, 0x1_0000_0000))
-_EXACT_DURATION_FORMATS = {"flac", "mov", "matroska", "aiff", "caf", "w64"}
+_EXACT_DURATION_FORMATS = {"flac", "mov", "matroska", "mxf", "wv", "ape", "tta", "tak", "dsf", "rm"}
 _CODEC_PADDING_S = 0.25
+_MISCOUNTED_BYTES = 64
+"""Some writers count the header in the size."""
 
 
-def is_truncated(stream: AudioStream, decoded_s: float, path: Path | None) -> bool:
-    container_format = stream.container.format.name.split(",")[0]
-    if container_format == "wav":
-        return path is not None and _riff_is_short(path)
-    if container_format == "ogg":
-        return path is not None and _ogg_stops_inside_a_page(path)
+def lacks_bytes(source: Bytes, kind: str, extent: Extent | None) -> bool:
+    if source.size is None:
+        return False
+    if kind == "ogg":
+        return _ogg_stops_inside_a_page(source)
+    if extent is None or extent.end is None or not extent.is_binding:
+        return False
+    return source.size + (_MISCOUNTED_BYTES if extent.chunking else 0) < extent.end
+
+
+def lacks_time(stream: AudioStream, kind: str, decoded_s: float) -> bool:
     # An MP3 states its length only in the header that also gives its encoder delay; otherwise FFmpeg guesses.
-    exact = container_format in _EXACT_DURATION_FORMATS or (container_format == "mp3" and bool(stream.start_time))
+    exact = kind in _EXACT_DURATION_FORMATS or (kind == "mp3" and bool(stream.start_time))
     return exact and decoded_s < _declared_s(stream) - _CODEC_PADDING_S
 
 
@@ -38,20 +44,8 @@ def _start_s(stream: AudioStream) -> float:
     return float((stream.start_time or 0) * (stream.time_base or 0))
 
 
-def _riff_is_short(path: Path) -> bool:
-    with path.open("rb") as file:
-        header = file.read(8)
-    declared = int.from_bytes(header[4:], "little")
-    if header[:4] != b"RIFF" or any(declared in sizes for sizes in _UNKNOWN_RIFF_SIZES):
-        return False
-    # Some writers count the header in the size, so a few bytes short proves nothing.
-    return path.stat().st_size + 64 < declared
-
-
-def _ogg_stops_inside_a_page(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _LARGEST_OGG_PAGE))
-        tail = file.read()
+def _ogg_stops_inside_a_page(source: Bytes) -> bool:
+    tail = source.read(max(0, (source.size or 0) - _LARGEST_OGG_PAGE), _LARGEST_OGG_PAGE)
     page = tail[tail.rfind(b"OggS\0") :]
     if len(page) < 27:
         return True

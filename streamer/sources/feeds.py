@@ -102,7 +102,7 @@ class Feed:
             return True
         began_at, is_awaited, self._heard_at = time.monotonic(), False, None
         try:
-            problem = self._read(open_source(self._url, self._settings.track))
+            problem = self._read(open_source(self._url, self._settings.track, is_feed=True))
         except Exception as error:  # a feed outlives any fault
             problem = describe_failure(error)
             is_awaited = isinstance(error, NothingArrivedError) and is_listener(self._url)
@@ -127,7 +127,7 @@ class Feed:
             reader.rest_s = _REST_S
         read_s = 0.0
         with closing(reader.pieces()) as pieces:
-            for piece in pieces:
+            for _, piece in pieces:
                 if self._heard_at is None:
                     self._heard_at, self._last_problem, self._has_played = time.monotonic(), "", True
                     log.info("feed connected", stream_id=self._settings.id)

@@ -198,7 +198,7 @@ async def test_a_watched_folder_stops_though_a_request_loses_the_cancellation(na
 
 
 async def test_a_feed_outlives_a_bug_and_keeps_its_url_out_of_the_log(bus, speech, tmp_path, monkeypatch):
-    def open_source(url, track):
+    def open_source(url, track, is_feed):
         monkeypatch.undo()
         raise ValueError(f"cannot open {url}")
 

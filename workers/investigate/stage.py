@@ -153,6 +153,7 @@ class Investigator:
             start_s=seconds(start),
             end_s=seconds(end),
             channel=escalation.leg.channel,
+            track=escalation.leg.track or 0,
             content=content,
             verdict="real" if log_odds < self._kit.manifest.experts[content].real_below else "uncertain",
             score=probability(log_odds),

@@ -11,7 +11,7 @@ from earwitness_core.results import Alert, Finding, TraceStep
 from earwitness_core.vocabulary import Content, State, Verdict
 from workers.models.calibration import probability
 from workers.track.runs import Layer
-from workers.track.verdict import IncidentOutcome
+from workers.track.verdict import IncidentOutcome, on_track
 
 _VERDICTS: dict[State, Verdict] = {
     "suspected": "uncertain",
@@ -107,6 +107,7 @@ class Incident(BaseModel):
             or self.failed
             or Investigation(escalation_id="none", leg=leg, start_sample=0, end_sample=0)
         )
+        subject = f"{self.content.capitalize()}{on_track(leg.track)} from {start_s:.1f} s to {end_s:.1f} s"
         broken = [step for step in self.failed.trace if step.error] if self.failed and self.investigation else []
         return Alert(
             incident_id=self.incident_id,
@@ -128,6 +129,7 @@ class Incident(BaseModel):
                     start_s=start_s,
                     end_s=end_s,
                     channel=leg.channel,
+                    track=leg.track or 0,
                     content=self.content,
                     verdict=verdict,
                     score=score,
@@ -141,7 +143,7 @@ class Incident(BaseModel):
             allowed_voice=found.allowed_voice,
             trajectory=found.trajectory,
             opinion=found.opinion,
-            explanation=self._explain(f"{self.content.capitalize()} from {start_s:.1f} s to {end_s:.1f} s", score),
+            explanation=self._explain(subject, score),
         )
 
     def _explain(self, subject: str, score: float) -> str:

@@ -64,7 +64,7 @@ class LegState(BaseModel):
     def parts(self, manifest: Manifest) -> list[JudgedPart]:
         """Each component, if a survey found that the recording has several; otherwise each layer."""
         if self.survey is None or self.survey.failure or len(self.survey.findings) < 2:
-            return [tally.part(self.leg.channel, manifest) for tally in self.tallies.values()]
+            return [tally.part(self.leg, manifest) for tally in self.tallies.values()]
         return [
             JudgedPart(one, (one.end_s - one.start_s) * (one.content in VOICES or one.stem == "mixture"))
             for one in self.survey.findings

@@ -7,11 +7,16 @@ import numpy as np
 from pydantic import BaseModel
 
 from earwitness_core.audio import seconds
+from earwitness_core.messages import Leg
 from earwitness_core.results import Finding
 from earwitness_core.vocabulary import VOICES, Content, Verdict
 from workers.models.calibration import probability
 from workers.models.manifest import Manifest
 from workers.track.runs import Point, fills
+
+
+def on_track(track: int | None) -> str:
+    return "" if track is None else f" on track {track}"
 
 
 class JudgedPart(NamedTuple):
@@ -45,13 +50,14 @@ class Tally(BaseModel):
             self.log_total = float(np.logaddexp(self.log_total, latest)) if self.stretches else latest
             self.stretches += 1
 
-    def part(self, channel: int, manifest: Manifest) -> JudgedPart:
+    def part(self, leg: Leg, manifest: Manifest) -> JudgedPart:
         content = max(self.samples, key=self.samples.__getitem__)
         log_odds = self.log_total - float(np.log(self.stretches)) if self.stretches else self._latest(manifest)
         finding = Finding(
             start_s=seconds(self.start_sample),
             end_s=seconds(self.end_sample),
-            channel=channel,
+            channel=leg.channel,
+            track=leg.track or 0,
             content=content,
             verdict="real" if log_odds < manifest.experts[content].real_below else "uncertain",
             score=probability(log_odds),
@@ -111,13 +117,15 @@ def _judge_analysed(
         return Judgement("no_signal", None, "There is only silence or tones to judge.")
     worst = max(deciding, key=lambda finding: finding.score)
     doubtful = max((one for one in deciding if one.verdict != "real"), key=lambda one: one.score, default=None)
+    named, has_tracks = doubtful or worst, any(one.finding.track for one in parts)
+    subject = f"The {named.content}{on_track(named.track if has_tracks else None)}"
     if doubtful is None:
-        explanation = f"The {worst.content} scores as real ({worst.score:.2f}), and no stretch stands as suspicious."
+        explanation = f"{subject} scores as real ({worst.score:.2f}), and no stretch stands as suspicious."
         return Judgement("real", worst.score, explanation)
     reason = "no stretch was confirmed as synthetic"
     if not manifest.experts[doubtful.content].keeps_budget:
         reason = f"the {doubtful.content} expert is not reliable enough to call it fake"
-    explanation = f"The {doubtful.content} scores {doubtful.score:.2f}: too high to call real, and {reason}."
+    explanation = f"{subject} scores {doubtful.score:.2f}: too high to call real, and {reason}."
     return Judgement("uncertain", worst.score, explanation)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
-from earwitness.cli.options import Config, Json, Orchestrator, Out, settings_from
+from earwitness.cli.options import Config, Json, Orchestrator, Out, Track, settings_from
 
 commands = Typer()
 corpus = Typer(help="Build training and evaluation data.", no_args_is_help=True)
@@ -55,6 +55,7 @@ def evaluate(
     prompt: Annotated[
         Prompt | None, Option(case_sensitive=False, help="Measure the language model's opinion with this prompt.")
     ] = None,
+    track: Track = None,
     orchestrator: Orchestrator = None,
     as_json: Json = False,
     config: Config = None,
@@ -63,9 +64,9 @@ def evaluate(
     from earwitness.cli import evaluate, studies
     from earwitness.training.corpus.selection import Selection
 
-    if sum([bool(composites), adaptation, bool(prompt), channel != Channel.clean or onsets or bool(plot)]) > 1:
+    if sum([bool(composites), adaptation, bool(prompt), channel != Channel.clean or any([onsets, plot, track])]) > 1:
         raise BadParameter(
-            "--composites, --adaptation and --prompt each go alone, without --channel, --onsets or --plot"
+            "--composites, --adaptation and --prompt each go alone, without --channel, --onsets, --plot or --track"
         )
     selection, settings = Selection(labelled, audio, split, domain), settings_from(config, orchestrator)
     if prompt:
@@ -80,7 +81,7 @@ def evaluate(
         raise Exit(studies.composites(selection.read()[1], composites, seed, as_json, settings))
     if adaptation:
         raise Exit(studies.adaptation(selection.read()[1], as_json, settings))
-    raise Exit(evaluate.run(selection, channel.value, onsets, plot, as_json, settings))
+    raise Exit(evaluate.run(selection, channel.value, onsets, plot, as_json, settings, track))
 
 
 @commands.command()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from earwitness.cli.options import Config, Json, Nats, Orchestrator, settings_from
+from earwitness.cli.options import Config, Json, Nats, Orchestrator, Track, settings_from
 
 commands = Typer()
 
@@ -46,6 +46,7 @@ def scan(
     csv: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a row for each finding.")] = None,
     labels: Annotated[Path | None, Option(metavar="FILE.txt|FOLDER", help="Write Audacity labels.")] = None,
     vtt: Annotated[Path | None, Option(metavar="FILE.vtt|FOLDER", help="Write WebVTT cues.")] = None,
+    track: Track = None,
     orchestrator: Orchestrator = None,
     config: Config = None,
 ) -> None:
@@ -56,7 +57,7 @@ def scan(
     from earwitness.cli import scan
     from earwitness.reports.outputs import Outputs
 
-    raise Exit(scan.run(paths, as_json, Outputs(report, csv, labels, vtt), settings_from(config, orchestrator)))
+    raise Exit(scan.run(paths, as_json, Outputs(report, csv, labels, vtt), settings_from(config, orchestrator), track))
 
 
 @commands.command()

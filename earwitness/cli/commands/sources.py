@@ -4,11 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from earwitness.cli.options import Config, Json, Nats, Orchestrator, settings_from
+from earwitness.cli.options import Config, Json, Nats, Orchestrator, Track, settings_from
 
 commands = Typer()
-
-Track = Annotated[str | None, Option(help="The audio track, by number from 0 or by language; by default the first.")]
 
 
 @commands.command()

@@ -36,13 +36,13 @@ class Uploads:
     def scratch_file(self) -> BinaryIO:
         return TemporaryFile() if self._stages.settings.nats.audio_on_disk else io.BytesIO()
 
-    async def scan(self, upload: BinaryIO, name: str, as_report: bool) -> str:
+    async def scan(self, upload: BinaryIO, name: str, as_report: bool, track: str | None) -> str:
         async with self._turn:
-            return await asyncio.to_thread(self._scan, upload, name, as_report)
+            return await asyncio.to_thread(self._scan, upload, name, as_report, track)
 
-    def _scan(self, upload: BinaryIO, name: str, as_report: bool) -> str:
+    def _scan(self, upload: BinaryIO, name: str, as_report: bool, track: str | None) -> str:
         with self.scratch_file() as spool:
-            recording = RecordingDecoder(upload, spool, self._stages.settings.console.upload_minutes)
+            recording = RecordingDecoder(upload, spool, self._stages.settings.console.upload_minutes, track, name)
             result = self._monitor.scan_decoded(recording, name, threads=1)
             if not as_report:
                 return result.model_dump_json()
@@ -63,7 +63,7 @@ async def _scan(request: web.Request) -> web.Response:
         with uploads.scratch_file() as upload:
             await _receive(request, upload.write)
             upload.seek(0)
-            text = await uploads.scan(upload, name, as_report)
+            text = await uploads.scan(upload, name, as_report, request.query.get("track"))
     except InputError as error:
         raise RefusalError(422, f"{name}: {error}") from error
     finally:

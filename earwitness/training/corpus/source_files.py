@@ -15,7 +15,7 @@ from earwitness.training.corpus.sources import PublicSource, Repository, Rule
 from earwitness_core.audio import Samples
 from earwitness_core.errors import InputError
 from streamer.media.decode import read_mono
-from streamer.media.files import AUDIO_SUFFIXES
+from streamer.media.files import CONTAINER_SUFFIXES
 
 COMMON_VOICE_PREFIX = "common-voice-"
 """Marks the speaker ids that mean the same person in every source."""
@@ -73,7 +73,7 @@ def labelled_files(source: PublicSource, repository: Repository) -> Iterator[Sou
     labelled = {
         blob: (path, rule)
         for path, blob in blobs.items()
-        if PurePosixPath(path).suffix.lower() in AUDIO_SUFFIXES and (rule := source.rule_for(path))
+        if PurePosixPath(path).suffix.lower() in CONTAINER_SUFFIXES and (rule := source.rule_for(path))
     }
     for blob, (path, rule) in sorted(labelled.items()):
         speaker = listed.get(PurePosixPath(path).stem) if source.speaker_tables else Speaker(source.speaker_of(path))

@@ -1,0 +1,65 @@
+"""The packets of one container, and of the samples that run on past its stated end."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import av
+from av.audio.stream import AudioStream
+from av.stream import Discard
+
+from streamer.media.byte_sources import Bytes
+from streamer.media.extents import after_metadata, repeated_header
+from streamer.media.opening import Part
+
+_RESYNCING_FORMATS = {"matroska", "ogg", "flv"}
+"""Their demuxers pass over damage without a word."""
+_STOPPING_FORMATS = {"mov", "tta", "voc"}
+"""Their demuxers stop at the end of the first container, which may have no extent."""
+_MOST_OVERHEAD_BYTES = 512
+_RUN_ON_SAMPLES = 4096
+
+
+class Demuxer:
+    def __init__(self, part: Part, streams: Sequence[AudioStream]) -> None:
+        self._part, container, kind = part, part.container, part.kind
+        self._wanted = {stream.index for stream in streams}
+        self._counts_bytes = kind in _RESYNCING_FORMATS
+        self.is_damaged = kind == "flac"
+        """Whether time without packets was lost, and not muted. FLAC has no way to leave time out."""
+        self._read_to = self._first_size = 0
+        if not self._counts_bytes:
+            for stream in container.streams:
+                if stream.index not in self._wanted:
+                    stream.discard = Discard.all
+
+    def __iter__(self) -> Iterator["av.Packet[AudioStream]"]:
+        position = None
+        for packet in self._part.container.demux():
+            if not (size := packet.size):
+                continue
+            if (at := packet.pos) is not None and at != position:  # packets that share a page share its position
+                if self._counts_bytes and position is not None and at - self._read_to > _MOST_OVERHEAD_BYTES:
+                    self.is_damaged = True
+                self._read_to = position = at
+            self._read_to += size
+            if packet.stream_index in self._wanted:
+                self.is_damaged |= packet.is_corrupt
+                self._first_size = self._first_size or size
+                yield cast("av.Packet[AudioStream]", packet)
+
+    def rest(self, source: Bytes) -> int | None:
+        """After iteration: where the bytes begin that the demuxer has not read, if they are more than tags."""
+        extent, read_to = self._part.extent, self._part.start + self._read_to
+        if extent and extent.end:
+            return after_metadata(source, extent) if read_to <= extent.end else None
+        return repeated_header(source, self._part.magic, read_to) if self._part.kind in _STOPPING_FORMATS else None
+
+    def run_on(self, stream: AudioStream, source: Bytes, offset: int) -> Iterator["av.Packet[AudioStream]"]:
+        """The bytes from `offset`, as more of the same audio."""
+        size = self._first_size or _RUN_ON_SAMPLES
+        if pcm := re.match(r"pcm_\D*(\d*)", stream.codec_context.name):
+            size = _RUN_ON_SAMPLES * stream.codec_context.channels * int(pcm[1] or 8) // 8
+        while source.take(offset, 1):
+            yield cast("av.Packet[AudioStream]", av.Packet(source.read(offset, size)))
+            offset += size
