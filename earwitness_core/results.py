@@ -2,12 +2,17 @@
 
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from earwitness_core.vocabulary import Content, Label, State, Stem, Verdict
 
 
-class Finding(BaseModel):
+class _Part(BaseModel):
+    # NaN would be written as null, and the alert or checkpoint that held it could not be read again.
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Finding(_Part):
     start_s: float
     end_s: float
     channel: int
@@ -19,7 +24,7 @@ class Finding(BaseModel):
     """The source's own audio track."""
 
 
-class TraceStep(BaseModel):
+class TraceStep(_Part):
     tool: str
     start_s: float
     end_s: float
@@ -35,7 +40,7 @@ class TraceStep(BaseModel):
         return self.error is None and self.tool != "source_separator"
 
 
-class Exemplar(BaseModel):
+class Exemplar(_Part):
     label: Label
     content: Content
     generator: str
@@ -44,7 +49,7 @@ class Exemplar(BaseModel):
     playable: bool = False
 
 
-class AudioRef(BaseModel):
+class AudioRef(_Part):
     """A WAV file in the evidence object store."""
 
     stem: Stem
@@ -54,7 +59,7 @@ class AudioRef(BaseModel):
     sha256: str
 
 
-class Opinion(BaseModel):
+class Opinion(_Part):
     """What a language model made of the nearest exemplars. It is not a measurement."""
 
     model: str
