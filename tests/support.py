@@ -6,10 +6,9 @@ import sys
 import av
 import numpy as np
 
-from workers.models.manifest import load_manifest
+from tests.manifests import scripted_manifest
 
-FRAMING = load_manifest(None).framing
-ONSET_S = 10
+FRAMING = scripted_manifest().framing
 COMMAND = [sys.executable, "-m", "earwitness"]
 
 
@@ -61,6 +60,10 @@ def music(samples, seed=0):
                 audio[start : start + 4 * beat] += np.sin(2 * np.pi * pitch * partial * time_s) * decay / partial
         audio[start : start + 800] += rng.normal(0, 0.4, 800) * np.exp(-np.arange(800) / 150)
     return (audio[:samples] / audio[:samples].std()).astype(np.float32)
+
+
+def over_chords(voice, snr_db):
+    return voice + music(len(voice)) * np.float32(voice.std() * 10 ** (-snr_db / 20))
 
 
 def write_list(folder, real, synthetic, splits=("test",)):

@@ -16,24 +16,25 @@ from earwitness_core.audio import to_pcm16
 from earwitness_core.errors import InputError, ModelError
 from earwitness_core.nats.bus import connect
 from earwitness_core.nats.evidence_store import EvidenceStore
-from earwitness_core.settings import BankSettings, NatsSettings, Settings
+from earwitness_core.settings import NatsSettings
+from tests.scripted.audio import scripted
+from tests.scripted.model import scripted_settings
 from tests.support import cli, json_lines, until, write_audio, write_list
 from workers.bank.entries import Encoding, Entry
-from workers.bank.folder import BankFolder, bundled_folder
+from workers.bank.folder import BankFolder
 from workers.bank.shared import SharedBank, follow_bank
-from workers.models.files import BUNDLED_MODEL_DIR
 
 
 @pytest.fixture
 def settings(tmp_path):
-    return Settings(bank=BankSettings(dir=tmp_path / "bank"))
+    return scripted_settings(bank={"dir": tmp_path / "bank"})
 
 
 @pytest.fixture
-def misjudged(synthetic, tmp_path):
+def misjudged(fake_voice, tmp_path):
     """A site whose real callers the expert takes for synthetic."""
     (tmp_path / "site" / "real").mkdir(parents=True)
-    for number, piece in enumerate(np.array_split(synthetic, 6)):
+    for number, piece in enumerate(np.array_split(fake_voice, 6)):
         write_audio(tmp_path / "site" / "real" / f"{number}.wav", piece)
     return tmp_path / "site"
 
@@ -42,28 +43,22 @@ def score(settings, audio):
     return Monitor(settings).scan(audio, 16_000).score
 
 
-def test_the_bundled_weights_are_small_and_hold_only_audio_that_may_be_shared():
-    assert sum(path.stat().st_size for path in BUNDLED_MODEL_DIR.rglob("*")) <= 40e6
-    heard = [entry for entry in bundled_folder().entries() if entry.pcm]
-    assert {entry.source for entry in heard} == {"own/piper", "own/kokoro", "asterisk/prompts"}
-    assert all(entry.playable for entry in heard)
-
-
-def test_adapting_on_real_audio_lowers_its_score_and_can_be_undone(misjudged, settings, synthetic, monkeypatch):
+def test_adapting_on_real_audio_lowers_its_score_and_can_be_undone(misjudged, settings, fake_voice, monkeypatch):
     monkeypatch.setenv("EARWITNESS_BANK_DIR", str(settings.bank.dir))
-    before = score(settings, synthetic)
+    before = score(settings, fake_voice)
     done = cli("adapt", misjudged / "real", "--all-real", "--json")
     [applied] = json_lines(done.stdout)[0]["applied"]
     assert (done.returncode, applied["real"], applied["fake"]) == (0, 6, 0)
     assert applied["after"]["log_loss_bits"] < applied["before"]["log_loss_bits"]
-    assert score(settings, synthetic) < before - 0.02
+    verdicts = [Monitor(settings).scan(audio, 16_000).verdict for audio in (fake_voice, scripted("speech", 8, True, 3))]
+    assert verdicts == ["real", "fake"]  # another synthetic voice is still caught
     assert "6 exemplars are erased" in cli("adapt", "--undo").stdout
-    assert (score(settings, synthetic), BankFolder(settings.bank.dir).entries()) == (before, [])
+    assert (score(settings, fake_voice), BankFolder(settings.bank.dir).entries()) == (before, [])
     assert "no adaptation to undo" in cli("adapt", "--undo").stderr
 
 
-async def test_a_worse_state_is_not_kept(real, synthetic, settings, tmp_path, monkeypatch, capsys):
-    rows = [row for row in read_labelled(write_list(tmp_path, real, synthetic)) if row.domain == "speech"]
+async def test_a_worse_state_is_not_kept(real_voice, fake_voice, settings, tmp_path, monkeypatch, capsys):
+    rows = [row for row in read_labelled(write_list(tmp_path, real_voice, fake_voice)) if row.domain == "speech"]
     monkeypatch.setattr(proposal, "fit_weights", lambda *_: proposal.Weights(expert=0, vote=0))
     assert await adapt(rows, Target(None, settings), as_json=False) == 3
     assert "made it worse" in capsys.readouterr().out
@@ -87,12 +82,12 @@ async def test_no_audio_is_stored_when_the_site_keeps_none(misjudged, settings):
     assert [entry.pcm for entry in BankFolder(settings.bank.dir).entries()] == [b""] * 6
 
 
-def test_a_bank_of_another_encoder_is_embedded_again_and_loses_nothing(settings, synthetic):
+def test_a_bank_of_another_encoder_is_embedded_again_and_loses_nothing(settings, fake_voice):
     folder, old = BankFolder(settings.bank.dir), Encoding(encoder="screen-old", embedding=[1, 0], llr=0)
-    entry = Entry(exemplar_id="a", label="fake", generator="g", playable=True, encoding=old, pcm=to_pcm16(synthetic))
+    entry = Entry(exemplar_id="a", label="fake", generator="g", playable=True, encoding=old, pcm=to_pcm16(fake_voice))
     folder.put(entry, Entry(exemplar_id="without-audio", label="real", encoding=old))
     stages = Stages(settings)
-    embedding = stages.bank.hear(synthetic, "speech").embeddings.mean(axis=0)
+    embedding = stages.bank.score(fake_voice, "speech").embeddings.mean(axis=0)
     assert stages.bank.nearest(embedding, "speech")[0].entry.exemplar_id == "a"
     stored = folder.get("a")
     assert (stored.encoding.encoder, stored.model_copy(update={"encoding": old})) == (stages.bank.encoder, entry)
@@ -122,13 +117,13 @@ def test_reviewed_audio_expires(settings):
     assert folder.get("old") is None
 
 
-async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings, synthetic, misjudged):
+async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings, fake_voice, misjudged):
     monitor, stop = Monitor(settings), asyncio.Event()
     bank = monitor.stages.bank
 
     def last_alert():
         live = monitor.stream("call", 16_000)
-        return (live.feed(synthetic) + live.close())[-1]
+        return (live.feed(fake_voice) + live.close())[-1]
 
     async def holds(*labels):
         async def check():
@@ -137,10 +132,10 @@ async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings
         await until(check)
 
     async with connect(nats_url) as client:
-        js, alert, before = client.jetstream(), last_alert(), monitor.scan(synthetic, 16_000).score
+        js, alert, before = client.jetstream(), last_alert(), monitor.scan(fake_voice, 16_000).score
         following = asyncio.create_task(follow_bank(js, bank, settings, stop))
         store, shared = await EvidenceStore.open(js, settings.nats), await SharedBank.open(js, settings)
-        alert.evidence = [await store.put("call", "one", "mixture", synthetic, 0)]
+        alert.evidence = [await store.put("call", "one", "mixture", fake_voice, 0)]
 
         allowed = await shared.learn(alert, "allowed")
         await holds("fake")
@@ -148,7 +143,7 @@ async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings
 
         await shared.learn(alert, "real")
         await holds("real")
-        assert monitor.scan(synthetic, 16_000).verdict != "fake"
+        assert monitor.scan(fake_voice, 16_000).verdict == "real"
 
         assert (await shared.erase("call"), await store.erase("call")) == (1, 1)
         await holds()
@@ -158,15 +153,19 @@ async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings
         await holds(*["real"] * 6)
         await undo(Target(nats_url, settings))
         await holds()
-        assert monitor.scan(synthetic, 16_000).score == before
+        assert monitor.scan(fake_voice, 16_000).score == before
         stop.set()
         await following
 
 
-def test_evaluate_measures_adaptation_and_stores_nothing(real, synthetic, settings, tmp_path, monkeypatch):
+def test_evaluate_measures_adaptation_and_stores_nothing(settings, tmp_path, monkeypatch):
     monkeypatch.setenv("EARWITNESS_BANK_DIR", str(settings.bank.dir))
-    done = cli("evaluate", write_list(tmp_path, real, synthetic), "--domain", "speech", "--adaptation", "--json")
-    rates = json_lines(done.stdout)[0]["eer"]["all"]
-    assert rates.keys() == {"expert alone", "exemplars alone", "routed", "adapted", "adapted on real only"}
-    assert rates["adapted"] == rates["expert alone"] == 0
+    # The expert takes both speakers for synthetic, and the router finds both familiar.
+    for speaker, label in enumerate(("real", "fake")):
+        (tmp_path / label).mkdir()
+        for seed in range(25):
+            write_audio(tmp_path / label / f"{seed}.wav", scripted("speech", 2, True, speaker, seed))
+    [report] = json_lines(cli("evaluate", tmp_path, "--domain", "speech", "--adaptation", "--json").stdout)
+    helped = dict.fromkeys(("exemplars alone", "adapted", "adapted on real only"), 0)
+    assert report["eer"]["all"] == {"expert alone": 0.5, "routed": 0.5} | helped
     assert not settings.bank.dir.exists()

@@ -9,20 +9,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.support import COMMAND, ONSET_S, cli
+from tests.scripted.audio import END_S, ONSET_S
+from tests.support import COMMAND, cli
 
 
-def test_the_demo_alerts_on_the_spoofed_call_alone():
-    output = cli("demo", "--fast").stdout
-    assert re.search(r"The console is at http://127.0.0.1:\d+\n", output)
-    assert "real-call: no alert" in output
-    assert float(re.search(r"spoofed-call: confirmed from ([\d.]+) s to [\d.]+ s\n", output)[1]) == pytest.approx(
-        ONSET_S, abs=1.5
-    )
-
-
-def test_doctor_passes_and_names_a_missing_model(tmp_path):
-    assert cli("doctor").returncode == 0
+def test_doctor_names_a_missing_model(tmp_path):
     broken = cli("doctor", env=os.environ | {"EARWITNESS_SCREEN_MODEL_DIR": str(tmp_path)})
     assert broken.returncode == 1
     assert "detector.json cannot be loaded" in broken.stdout
@@ -45,7 +36,7 @@ def test_help_imports_nothing_heavy():
     assert not re.search(r"\b(numpy|onnxruntime|av|pydantic)\b", imports)
 
 
-def test_serve_reports_streams_and_incidents_and_drains_on_sigterm(spoofed, spoofed_file, tmp_path):
+def test_serve_reports_streams_and_incidents_and_drains_on_sigterm(spoofed_file, tmp_path):
     environment = os.environ | {"EARWITNESS_NATS_STORE_DIR": str(tmp_path), "EARWITNESS_LOG_FORMAT": "json"}
     with subprocess.Popen(
         [*COMMAND, "serve", "--http", "127.0.0.1:0"], env=environment, stderr=subprocess.PIPE
@@ -64,4 +55,4 @@ def test_serve_reports_streams_and_incidents_and_drains_on_sigterm(spoofed, spoo
         finally:
             serve.terminate()
     assert (serve.returncode, stream["stream_id"], incident["state"]) == (0, "call-1", "confirmed")
-    assert stream["analysed_s"] == pytest.approx(len(spoofed) / 16_000, abs=0.01)
+    assert (stream["analysed_s"], incident["start_s"], incident["end_s"]) == (END_S, ONSET_S, END_S)

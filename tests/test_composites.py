@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,13 +9,20 @@ from earwitness.training.corpus.composer import CONDITIONS, Composer
 from earwitness.training.corpus.manifest import read_labelled
 from earwitness_core.audio import rms
 from earwitness_core.errors import InputError
-from tests.support import cli, json_lines, write_list
+from earwitness_core.vocabulary import CONTENTS
+from tests.scripted.audio import scripted
+from tests.support import cli, json_lines, write_audio
 from workers.investigate.components import Component
 
 
 @pytest.fixture(scope="module")
-def manifest(tmp_path_factory, real, synthetic):
-    return write_list(tmp_path_factory.mktemp("list"), real, synthetic)
+def manifest(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("list"), ["path,label,split,domain,source"]
+    for content, label, seed in product(CONTENTS, ("real", "fake"), range(3)):
+        path = write_audio(folder / f"{content}-{label}{seed}.wav", scripted(content, 3, label == "fake", seed=seed))
+        rows.append(f"{path.name},{label},test,{content},source{seed}")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    return folder / "manifest.csv"
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
@@ -58,7 +66,9 @@ def test_si_sdr_ignores_scale():
 def test_evaluate_compares_four_systems(manifest):
     [report] = json_lines(cli("evaluate", manifest, "--composites", 4, "--json").stdout)
     assert report["mean_macro_f1"].keys() == {"single_expert", "always_separate", "planner", "oracle"}
+    assert (report["mean_macro_f1"]["planner"], report["mean_macro_f1"]["oracle"]) == (1, 1)
+    assert {row["event_f1"] for row in report["conditions"].values()} == {1}
     assert {name: row["count"] for name, row in report["conditions"].items()} == {"C1": 4, "C2": 4, "C3": 4}
     assert report["voice_si_sdr_gain_db"] > 3
-    assert report["splices"]["caught"] > report["splices"]["real_splices_called_fake"]
+    assert (report["splices"]["caught"], report["splices"]["real_splices_called_fake"]) == (1, 0)
     assert "always separate" in cli("evaluate", manifest, "--composites", 2).stdout

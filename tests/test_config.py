@@ -5,7 +5,8 @@ from earwitness_core.errors import SettingsError
 from earwitness_core.settings import Settings
 
 
-def test_the_profiles_load_and_cpu_is_the_default():
+def test_the_profiles_load_and_cpu_is_the_default(monkeypatch):
+    monkeypatch.delenv("EARWITNESS_SCREEN_MODEL_DIR")
     assert load_settings("cpu") == Settings()
     assert load_settings("accurate").investigate.expert.positive == "real"
 

@@ -53,8 +53,8 @@ def test_an_ambiguous_label_names_its_line(tmp_path):
         read_labelled(tmp_path / "list")
 
 
-def test_evaluate_on_folders(real, synthetic, tmp_path):
-    for label, audio in (("Real", real), ("fake", synthetic)):
+def test_evaluate_on_folders(real_voice, fake_voice, tmp_path):
+    for label, audio in (("Real", real_voice), ("fake", fake_voice)):
         (tmp_path / label).mkdir()
         write_audio(tmp_path / label / "a.wav", audio)
     (tmp_path / "fake" / "broken.wav").touch()
@@ -62,6 +62,6 @@ def test_evaluate_on_folders(real, synthetic, tmp_path):
     [report] = json_lines(done.stdout)
     speech = report["domains"]["speech"]
     assert (done.returncode, len(report["failures"]), speech["detection"]["eer"]["value"]) == (2, 1, 0)
-    assert 0 < speech["fake"]["median_suspected_after_s"] < 6
+    assert 2 < speech["fake"]["median_suspected_after_s"] < 4  # three of four clips, and the onset lies inside one
     assert (tmp_path / "det.png").read_bytes().startswith(b"\x89PNG")
     assert "speech, g711" in cli("evaluate", tmp_path, "--channel", "g711").stdout

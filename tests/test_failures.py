@@ -25,9 +25,9 @@ main()
 
 
 @pytest.fixture(scope="module")
-def labelled(real, synthetic, tmp_path_factory):
-    manifest = write_list(tmp_path_factory.mktemp("list"), real[:192_000], synthetic[:192_000])
-    write_audio(manifest.with_name("cursed.wav"), real[:32_000])
+def labelled(real_voice, fake_voice, tmp_path_factory):
+    manifest = write_list(tmp_path_factory.mktemp("list"), real_voice[:192_000], fake_voice[:192_000])
+    write_audio(manifest.with_name("cursed.wav"), real_voice[:32_000])
     header, *rows = manifest.read_text().splitlines()
     manifest.write_text("\n".join([header, "cursed.wav,real,test,speech,source0,tts0", *rows]))
     return manifest

@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from earwitness.stages import SYNTHETIC_SAMPLE
 from tests.program import SERVE, Program, http, wait_for
+
+pytestmark = pytest.mark.bundled
 
 PROJECT = Path(__file__).parents[1] / "pyproject.toml"
 
@@ -41,20 +44,20 @@ def test_the_wheel_holds_the_profiles_the_console_and_small_weights(wheel):
 
 
 @pytest.mark.parametrize("versions", ["newest", "lowest"])
-def test_a_plain_install_scans_and_carries_a_live_call_to_an_alert(wheel, versions, spoofed_file, nats_url, tmp_path):
+def test_a_plain_install_scans_and_carries_a_live_call_to_an_alert(wheel, versions, nats_url, tmp_path):
     uv("venv", "--python", sys.executable, venv := tmp_path / "venv")
     uv("pip", "install", "--python", venv, wheel, *(lower_bounds() if versions == "lowest" else []))
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     installed = Program([venv / "bin/earwitness"], tmp_path, environment)
 
-    [result] = installed.json("scan", spoofed_file, "--config", "cpu", "--report", "report.html")
+    [result] = installed.json("scan", SYNTHETIC_SAMPLE, "--config", "cpu", "--report", "report.html")
     assert (result["verdict"], "<audio" in (tmp_path / "report.html").read_text()) == ("fake", True)
 
     doctor = installed.run("doctor")
     assert (doctor.returncode, "train not installed" in doctor.stdout) == (0, True), doctor.stdout
 
     installed = installed.with_settings(nats_url=nats_url, config="call-center")
-    with installed.running(*SERVE) as ready, spoofed_file.open("rb") as call:
+    with installed.running(*SERVE) as ready, SYNTHETIC_SAMPLE.open("rb") as call:
         assert installed.start("stream", "-", "--id", "call-1", stdin=call).wait() == 0
         wait_for(lambda: http(f"{ready['http']}/api/incidents?state=confirmed"))
     alerts = installed.json("alerts", "--id", "call-1", "--no-follow")

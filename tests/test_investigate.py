@@ -1,4 +1,4 @@
-"""The tools, the planner and the investigator, on the bundled models."""
+"""The tools, the planner and the investigator, on the scripted model."""
 
 import numpy as np
 import pytest
@@ -6,43 +6,59 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from earwitness import Monitor
-from earwitness.evaluation.metrics import si_sdr_db
 from earwitness.stages import Stages
-from earwitness_core.audio import rms
 from earwitness_core.errors import ModelError, OrchestratorError
-from earwitness_core.settings import Settings
 from tests.manifests import scripted_manifest
-from tests.support import ONSET_S, music
+from tests.scripted.audio import END_S, ONSET_S, UNFAMILIAR_SPEAKER, over_music, scripted
+from tests.scripted.model import score_of, scripted_settings
 from workers.investigate.components import Component
 from workers.investigate.orchestrator import Direction
 from workers.investigate.planner import Planner, is_overlapped
 from workers.investigate.segmentation import find_components
 from workers.investigate.spans import strongest_run
 from workers.models.scene import Scene
-from workers.models.spectrogram import analyse, synthesise
-
-
-def over_music(voice, snr_db=8):
-    return voice + music(len(voice)) * np.float32(rms(voice) * 10 ** (-snr_db / 20))
+from workers.models.spectrogram import HOP, analyse, synthesise
 
 
 def monitor_led_by(direct):
-    stages = Stages(Settings())
+    stages = Stages(scripted_settings())
     stages.orchestrator = type("Scripted", (), {"name": "scripted", "direct": staticmethod(direct)})
     return Monitor(stages)
 
 
-def test_the_separator_brings_the_voice_out(monitor, real):
-    voice = real[:128_000]
-    mixture = over_music(voice, 3)
+def test_the_stems_are_the_voice_and_the_rest(monitor, real_voice):
+    mixture = over_music(voice := real_voice[:128_000])
     stems = monitor.stages.toolkit.open(mixture).separate()
-    assert si_sdr_db(voice, stems.voice) > si_sdr_db(voice, mixture) + 3
+    np.testing.assert_allclose(stems.voice[640:-640], voice[640:-640], atol=1e-3)
     np.testing.assert_allclose(stems.voice + stems.background, mixture, atol=1e-6)
 
 
-def test_the_planner_separates_only_a_voice_over_a_background(monitor, real):
+@pytest.mark.parametrize(
+    ("fake_speech", "fake_music", "verdict", "parts"),
+    [
+        (False, False, "real", ("real", "real")),
+        (True, False, "fake", ("fake", "real")),
+        (False, True, "uncertain", ("real", "uncertain")),  # the music expert keeps no budget
+    ],
+)
+def test_each_part_of_a_mixture_gets_its_own_verdict(monitor, fake_speech, fake_music, verdict, parts):
+    result = monitor.scan(over_music(scripted("speech", 8, fake_speech), fake_music), 16_000)
+    assert result.verdict == verdict
+    assert [(one.content, one.stem, one.verdict, one.start_s, one.end_s) for one in result.findings] == [
+        ("speech", "voice", parts[0], 0, 8),
+        ("music", "background", parts[1], 0, 8),
+    ]
+
+
+@pytest.mark.parametrize("speaker", [0, UNFAMILIAR_SPEAKER])
+def test_the_explanation_tells_of_an_unfamiliar_speaker(monitor, speaker):
+    explanation = monitor.scan(scripted("speech", 8, True, speaker), 16_000).explanation
+    assert ("unlike the training audio" in explanation) == (speaker == UNFAMILIAR_SPEAKER)
+
+
+def test_the_planner_separates_only_a_voice_over_a_background(monitor, real_voice):
     calls = {}
-    for name, audio in (("plain", real[:96_000]), ("mixed", over_music(real[:96_000]))):
+    for name, audio in (("plain", real_voice[:96_000]), ("mixed", over_music(real_voice[:96_000]))):
         tools = monitor.stages.toolkit.open(audio)
         Planner().direct(tools)
         calls[name] = [(step.tool, step.stem) for step in tools.trace]
@@ -56,22 +72,18 @@ def test_the_planner_separates_only_a_voice_over_a_background(monitor, real):
 
 def test_an_alert_carries_its_span_trace_and_exemplars(monitor, spoofed):
     result = monitor.scan(spoofed, 16_000)
-    assert result.findings[0].start_s == pytest.approx(ONSET_S, abs=1)
+    assert [(one.start_s, one.end_s, one.score) for one in result.findings] == [(ONSET_S, END_S, score_of(16))]
     assert sorted(exemplar.label for exemplar in result.exemplars) == ["fake"] * 5 + ["real"] * 5
     assert "speech_deepfake_detector" in {step.tool for step in result.trace}
 
 
-def test_spliced_words_are_found_and_a_cut_alone_is_not_fake(monitor, real, synthetic):
+def test_spliced_words_are_found_and_a_cut_alone_is_not_fake(monitor, real_voice, fake_voice):
     def spliced(words):
-        return np.concatenate([real[:80_000], words * np.float32(rms(real) / rms(words)), real[80_000:160_000]])
+        return np.concatenate([real_voice[:80_000], words, real_voice[80_000:160_000]])
 
-    result = monitor.scan(spliced(synthetic[16_000:56_000]), 16_000)
-    finding = max(result.findings, key=lambda finding: finding.score)
-    assert finding.verdict != "real"
-    assert (finding.start_s, finding.end_s) == pytest.approx((5, 7.5), abs=1)
-    cut = monitor.scan(spliced(real[250_000:290_000]), 16_000)
-    assert cut.verdict != "fake"
-    assert cut.score < finding.score
+    result = monitor.scan(spliced(fake_voice[:38_400]), 16_000)
+    assert [(one.verdict, one.start_s, one.end_s) for one in result.findings] == [("fake", 5, 7.4)]
+    assert monitor.scan(spliced(scripted("speech", 2.4, speaker=2)), 16_000).verdict == "real"
 
 
 def test_an_orchestrator_that_calls_nothing_cannot_clear_an_incident(spoofed):
@@ -87,14 +99,14 @@ def test_the_planner_finishes_for_a_failed_orchestrator_and_says_so(spoofed):
     assert "The planner finished this, because scripted failed: its reply was cut off." in result.explanation
 
 
-def test_a_failed_tool_leaves_the_incident_inconclusive_with_the_reason(synthetic):
+def test_a_failed_tool_leaves_the_incident_inconclusive_with_the_reason(fake_voice):
     def fail(audio, scene):
         raise ModelError("the separator ran out of memory")
 
     monitor = Monitor()
     monitor.stages.toolkit.separator = type("Broken", (), {"name": "broken", "separate": staticmethod(fail)})
     live = monitor.stream("call", 16_000)
-    alerts = live.feed(over_music(synthetic, 14)) + live.close()
+    alerts = live.feed(over_music(fake_voice)) + live.close()
     assert {alert.state for alert in alerts} == {"suspected", "inconclusive"}
     assert "the separator ran out of memory" in alerts[-1].explanation
     assert any(step.error for step in alerts[-1].trace)
@@ -106,10 +118,11 @@ def test_a_brief_overlap_does_not_call_for_separation():
     assert (is_overlapped(speech, [speech, jingle]), is_overlapped(jingle, [speech, jingle])) == (False, True)
 
 
-@given(st.integers(1, 5000), st.integers(0, 99))
-def test_the_transform_is_undone_exactly(samples, seed):
+@given(st.integers(3 * HOP, 5000), st.integers(0, 99))
+def test_the_transform_is_undone_but_for_the_first_and_last_hop(samples, seed):
     audio = np.random.default_rng(seed).standard_normal(samples, np.float32)
-    np.testing.assert_allclose(synthesise(analyse(audio), samples)[320:-640], audio[320:-640], atol=1e-4)
+    restored = synthesise(analyse(audio), samples)
+    np.testing.assert_allclose(restored[HOP:-HOP], audio[HOP:-HOP], atol=1e-4, strict=True)
 
 
 @given(st.integers(0, 100), st.integers(15, 100), st.integers(0, 99))

@@ -25,6 +25,8 @@ from streamer.media.decode import Decoder
 from streamer.media.gaps import Gap
 from streamer.publish import publish_clips
 from tests.faults.rig import rig
+from tests.scripted.audio import END_S, ONSET_S
+from tests.scripted.model import score_of, scripted_settings
 from tests.support import FRAMING, cli, json_lines, until
 from workers.erase import erase_stream
 from workers.track.checkpoints import Checkpoints
@@ -50,6 +52,7 @@ async def outcome(js):
 
 def assert_as_scanned(alerts, expected):
     assert len({alert.incident_id for alert in alerts}) == 1
+    assert (alerts[-1].start_s, alerts[-1].end_s, alerts[-1].score) == (ONSET_S, END_S, score_of(16))
     assert [alert.revision for alert in alerts] == list(range(1, len(alerts) + 1))
     assert (alerts[-1].findings, alerts[-1].trace) == (expected.findings, expected.trace)
     assert alerts[-1].exemplars == expected.exemplars
@@ -91,7 +94,9 @@ async def test_shuffled_repeated_and_malformed_messages_change_nothing(nats_url,
 
 
 async def test_a_lost_clip_is_a_gap_and_a_missing_investigator_is_inconclusive(nats_url, clips):
-    stages = Stages(Settings(track=TrackSettings(reorder_deadline_s=1, investigation_deadline_s=1, idle_deadline_s=2)))
+    stages = Stages(
+        scripted_settings(track=TrackSettings(reorder_deadline_s=1, investigation_deadline_s=1, idle_deadline_s=2))
+    )
     async with jetstream(nats_url) as js, running_workers(js, stages, ["screen", "track"]):
         await publish_clips(js, iter(clips[:3] + clips[5:-1]), FRAMING)  # and the streamer dies before its end marker
         state, alerts = await outcome(js)
@@ -100,15 +105,20 @@ async def test_a_lost_clip_is_a_gap_and_a_missing_investigator_is_inconclusive(n
     assert "no answer came" in alerts[-1].explanation
 
 
-async def test_events_tell_of_gaps_dead_air_and_stalls_and_erasing_leaves_nothing(nats_url, real):
+async def test_events_tell_of_gaps_dead_air_and_stalls_and_erasing_leaves_nothing(nats_url, real_voice):
     windower = Windower(new_connection("line"), "auto")
-    pieces = [real[:32_000], Gap(16_000, "packets were lost"), 0 * real[:48_000], *[Gap(16_000, STALLED_NOTE)] * 4]
+    pieces = [
+        real_voice[:32_000],
+        Gap(16_000, "packets were lost"),
+        0 * real_voice[:48_000],
+        *[Gap(16_000, STALLED_NOTE)] * 4,
+    ]
     clips = [
         clip
         for piece in pieces
         for clip in (windower.skip(piece) if isinstance(piece, Gap) else windower.push(piece[:, None]))
     ]
-    stages = Stages(Settings(track=TrackSettings(dead_air_s=3)))
+    stages = Stages(scripted_settings(track=TrackSettings(dead_air_s=3)))
     async with rig(nats_url) as system, running_workers(system.js, stages):
         system.calls["line"] = [*clips, *windower.finish()]
         system.calls["empty"] = list(Windower(new_connection("empty"), "auto").finish("it could not be read"))

@@ -8,11 +8,12 @@ import psutil
 import pytest
 
 import earwitness
-from earwitness.stages import REAL_SAMPLE
 from earwitness.training.corpus import channels, tones
 from earwitness_core.errors import InputError
 from streamer.media.decode import read_mono
-from tests.support import ONSET_S, cli, json_lines, write_audio
+from tests.scripted.audio import END_S, ONSET_S
+from tests.scripted.model import FRAME_S, LLR, score_of
+from tests.support import cli, json_lines, write_audio
 
 FORMATS = [
     ("a.wav", "pcm_s24le", 44_100),
@@ -29,9 +30,9 @@ FORMATS = [
 ]
 
 
-def test_real_speech_is_real(monitor):
-    result = monitor.scan(REAL_SAMPLE)
-    assert (result.verdict, result.content, result.trace) == ("real", "speech", [])
+def test_real_speech_is_real(monitor, real_voice):
+    result = monitor.scan(real_voice, 16_000)
+    assert (result.verdict, result.score, result.content, result.trace) == ("real", score_of(8, -LLR), "speech", [])
 
 
 @pytest.mark.parametrize(("name", "codec", "rate"), FORMATS)
@@ -39,13 +40,14 @@ def test_every_format_finds_the_synthetic_span(monitor, spoofed, tmp_path, name,
     result = monitor.scan(write_audio(tmp_path / name, spoofed, codec, rate, video=name.endswith("mp4")))
     [finding] = [finding for finding in result.findings if finding.verdict == "fake"]
     assert (result.verdict, result.problems) == ("fake", [])
-    assert finding.start_s == pytest.approx(ONSET_S, abs=1.5)
-    assert finding.end_s == pytest.approx(len(spoofed) / 16_000, abs=1.5)
+    # Bare AAC has no header to say that its first 1024 samples are the encoder's.
+    delay_s = 1024 / rate * name.endswith(".aac")
+    assert (finding.start_s, finding.end_s) == pytest.approx((ONSET_S + delay_s, END_S + delay_s), abs=FRAME_S)
 
 
 @pytest.mark.parametrize(("name", "codec", "rate"), [row for row in FORMATS if row[1] != "aac"])
-def test_a_truncated_file_is_judged_as_far_as_it_goes(monitor, real, tmp_path, name, codec, rate):
-    path = write_audio(tmp_path / name, real, codec, rate)
+def test_a_truncated_file_is_judged_as_far_as_it_goes(monitor, real_voice, tmp_path, name, codec, rate):
+    path = write_audio(tmp_path / name, real_voice, codec, rate)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     result = monitor.scan(path)
     assert result.verdict == "uncertain"
@@ -53,8 +55,8 @@ def test_a_truncated_file_is_judged_as_far_as_it_goes(monitor, real, tmp_path, n
     assert 9 < result.duration_s < 15
 
 
-def test_decoding_leaves_no_thread_behind(real, tmp_path):
-    path, process = write_audio(tmp_path / "a.wav", real[:16_000], rate=8000), psutil.Process()
+def test_decoding_leaves_no_thread_behind(real_voice, tmp_path):
+    path, process = write_audio(tmp_path / "a.wav", real_voice[:16_000], rate=8000), psutil.Process()
     gc.disable()
     try:
         before = process.num_threads()
@@ -65,10 +67,10 @@ def test_decoding_leaves_no_thread_behind(real, tmp_path):
         gc.enable()
 
 
-def test_a_call_is_judged_leg_by_leg_and_a_programme_once(monitor, real, synthetic):
-    call = monitor.scan(np.column_stack([real[: len(synthetic)], synthetic]), 16_000)
+def test_a_call_is_judged_leg_by_leg_and_a_programme_once(monitor, real_voice, fake_voice):
+    call = monitor.scan(np.column_stack([real_voice[: len(fake_voice)], fake_voice]), 16_000)
     assert {(finding.channel, finding.verdict) for finding in call.findings} == {(0, "real"), (1, "fake")}
-    programme = monitor.scan(np.stack([synthetic, 0.9 * synthetic]), 16_000)
+    programme = monitor.scan(np.stack([fake_voice, 0.9 * fake_voice]), 16_000)
     assert [(finding.channel, finding.verdict) for finding in programme.findings] == [(0, "fake")]
 
 
@@ -83,10 +85,8 @@ def test_arrays_files_and_live_blocks_agree(monitor, spoofed, spoofed_file):
 
 
 @pytest.mark.parametrize("gain", [0.1, 3, 30_000])
-def test_level_does_not_move_the_score(monitor, synthetic, gain):
-    assert monitor.scan(synthetic * gain, 16_000).score == pytest.approx(
-        monitor.scan(synthetic, 16_000).score, abs=0.02
-    )
+def test_level_does_not_move_the_score(monitor, fake_voice, gain):
+    assert monitor.scan(fake_voice * gain, 16_000).score == score_of(16)
 
 
 def test_silence_and_tones_are_no_signal(monitor):
@@ -98,8 +98,8 @@ def test_silence_and_tones_are_no_signal(monitor):
         assert (result.verdict, result.score) == ("no_signal", None)
 
 
-def test_nan_samples_are_never_called_real(monitor, real, tmp_path):
-    damaged = real.copy()
+def test_nan_samples_are_never_called_real(monitor, real_voice, tmp_path):
+    damaged = real_voice.copy()
     damaged[100_000] = np.nan
     result = monitor.scan(write_audio(tmp_path / "nan.wav", damaged, "pcm_f32le"))
     assert (result.verdict, result.not_analysed_s) == ("uncertain", 1)
@@ -108,11 +108,11 @@ def test_nan_samples_are_never_called_real(monitor, real, tmp_path):
         monitor.scan(np.full(40_000, np.nan), 16_000)
 
 
-def test_bad_inputs_get_one_line_each_and_the_rest_are_scanned(real, tmp_path):
+def test_bad_inputs_get_one_line_each_and_the_rest_are_scanned(real_voice, tmp_path):
     (tmp_path / "empty.wav").touch()
     (tmp_path / "text.wav").write_text("not audio\n" * 100)
     (tmp_path / "folder").mkdir()
-    write_audio(tmp_path / "short.wav", real[16_000:20_000])
+    write_audio(tmp_path / "short.wav", real_voice[16_000:20_000])
     causes = {
         "empty.wav": "empty",
         "text.wav": "not audio",
@@ -120,7 +120,7 @@ def test_bad_inputs_get_one_line_each_and_the_rest_are_scanned(real, tmp_path):
         "gone.wav": "No such",
         "folder": "no audio",
     }
-    done = cli("scan", *causes, REAL_SAMPLE, "--json", cwd=tmp_path)
+    done = cli("scan", *causes, write_audio(tmp_path / "good.wav", real_voice), "--json", cwd=tmp_path)
     *failures, good = json_lines(done.stdout)
     assert (done.returncode, good["verdict"]) == (2, "real")
     for failure, (name, cause) in zip(failures, causes.items(), strict=True):

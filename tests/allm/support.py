@@ -4,11 +4,8 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import numpy as np
-
-from earwitness_core.audio import rms, to_pcm16
-from earwitness_core.settings import Settings
-from tests.support import music
+from earwitness_core.audio import to_pcm16
+from tests.scripted.model import scripted_settings
 from workers.bank.entries import Entry
 from workers.bank.folder import BankFolder
 
@@ -22,11 +19,7 @@ RATIONALE = {
 
 
 def settings_with(allm=None, **sections):
-    return Settings.model_validate({"investigate": {"orchestrator": "allm"}, "allm": allm or {}, **sections})
-
-
-def over_music(voice):
-    return (voice + music(len(voice)) * rms(voice) / 2).astype(np.float32)
+    return scripted_settings(investigate={"orchestrator": "allm"}, allm=allm or {}, **sections)
 
 
 def call(name="speech_deepfake_detector", **arguments):

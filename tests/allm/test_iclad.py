@@ -6,24 +6,24 @@ import json
 import numpy as np
 import pytest
 
-from earwitness.stages import REAL_SAMPLE, SYNTHETIC_SAMPLE
+from earwitness import stages
 from earwitness.training.allm import explain, prompt_study
 from earwitness.training.allm.asking import Asking
 from earwitness.training.allm.weight import proved_weight
 from earwitness.training.corpus.manifest import Recording
 from earwitness_core.nats.bus import connect
-from tests.allm.support import RATIONALE, SECOND, call, ending, endpoint, fill_bank, in_turn, settings_with
+from tests.allm.support import RATIONALE, call, ending, endpoint, fill_bank, in_turn, settings_with
+from tests.scripted.audio import UNFAMILIAR_SPEAKER, scripted
 from workers.bank.exemplars import ExemplarBank
 from workers.bank.shared import SharedBank
 from workers.investigate.allm.chat import OutageError
 from workers.investigate.allm.iclad.record import Record
-from workers.investigate.tools import Toolbox
 
 
 @pytest.fixture
-def bank(tmp_path, real, synthetic, monkeypatch):
+def bank(tmp_path, real_voice, fake_voice, monkeypatch):
     monkeypatch.setattr(ExemplarBank, "bundled_entries", [])
-    return fill_bank(tmp_path, real, synthetic)
+    return fill_bank(tmp_path, real_voice, fake_voice)
 
 
 def settings_for(server, bank, **allm):
@@ -45,10 +45,9 @@ def opining(label, **changes):
     return answer
 
 
-def direct_unfamiliar(settings, audio, monkeypatch):
-    monkeypatch.setattr(Toolbox, "out_of_distribution", lambda *_: True)
+def direct_unfamiliar(settings):
     asking = Asking(settings)
-    return asking.orchestrator.direct(asking.stages.toolkit.open(audio[: 3 * SECOND]))
+    return asking.orchestrator.direct(asking.stages.toolkit.open(scripted("speech", 3, True, UNFAMILIAR_SPEAKER)))
 
 
 def test_the_offline_phase_is_blind_at_first_and_resumes_after_an_outage(bank, capsys):
@@ -85,8 +84,9 @@ async def test_exemplars_on_nats_get_their_evidence_there(bank, nats_url):
 
 
 @pytest.mark.parametrize("prompt", ["pairwise", "knowledge", "simple"])
+@pytest.mark.usefixtures("scripted_samples")
 def test_the_online_prompt_has_five_of_each_label(bank, prompt):
-    recordings = [Recording(REAL_SAMPLE, "real"), Recording(SYNTHETIC_SAMPLE, "fake")]
+    recordings = [Recording(stages.REAL_SAMPLE, "real"), Recording(stages.SYNTHETIC_SAMPLE, "fake")]
     with endpoint(opining("fake")) as server:
         explain.run(None, False, settings_for(server, bank, comparison="none"))
         report = prompt_study.measure(Asking(settings_for(server, bank)), recordings, prompt)
@@ -103,20 +103,18 @@ def test_the_online_prompt_has_five_of_each_label(bank, prompt):
 @pytest.mark.parametrize(
     ("label", "proved_by", "log_odds"), [("fake", "mock", 0.7), ("fake", "another", 0), ("real", "mock", 0)]
 )
-def test_an_opinion_counts_as_proved_and_words_cannot_lower_a_score(
-    bank, monitor, synthetic, monkeypatch, label, proved_by, log_odds
-):
+def test_an_opinion_counts_as_proved_and_words_cannot_lower_a_score(bank, monitor, label, proved_by, log_odds):
     record = Record()
     record.trial(proved_by, "pairwise", monitor.stages.bank.encoder, "speech").weight = 0.7
     record.write(bank.path)
     with endpoint(opining(label)) as server:
-        opinion = direct_unfamiliar(settings_for(server, bank), synthetic, monkeypatch).opinion
+        opinion = direct_unfamiliar(settings_for(server, bank)).opinion
     assert (opinion.label, opinion.log_odds, opinion.for_fake) == (label, log_odds, RATIONALE["for_fake"])
 
 
-def test_an_invalid_opinion_leaves_the_trajectory_standing(bank, synthetic, monkeypatch):
+def test_an_invalid_opinion_leaves_the_trajectory_standing(bank):
     with endpoint(opining("real", for_real="")) as server:
-        direction = direct_unfamiliar(settings_for(server, bank), synthetic, monkeypatch)
+        direction = direct_unfamiliar(settings_for(server, bank))
     assert (direction.opinion, bool(direction.trajectory)) == (None, True)
     assert "left its rationale empty" in direction.notes[-1]
 

@@ -1,4 +1,4 @@
-"""The ToolDF loop with the real tools, and a scripted model behind HTTP that misbehaves."""
+"""The ToolDF loop with the tools, and a scripted model behind HTTP that misbehaves."""
 
 import json
 import re
@@ -8,14 +8,15 @@ import pytest
 from earwitness import Monitor
 from earwitness_core.errors import ModelError, OrchestratorError
 from tests.allm.support import SECOND, THOUGHT, call, completion, ending, endpoint, in_turn, settings_with
+from tests.scripted.model import score_of
 from workers.investigate.allm import open_orchestrator
 
 CHECK = THOUGHT + call(input_path="input_audio", start=0, end=3)
 
 
 @pytest.fixture
-def tools(monitor, synthetic):
-    return monitor.stages.toolkit.open(synthetic[: 3 * SECOND])
+def tools(monitor, fake_voice):
+    return monitor.stages.toolkit.open(fake_voice[: 3 * SECOND])
 
 
 def direct(tools, *replies, **allm):
@@ -97,11 +98,11 @@ def test_a_trajectory_that_goes_wrong_is_an_error(tools, reply, message):
     ],
     ids=["no tools", "cut off", "outage", "contradiction", "wrong span and expert"],
 )
-def test_nothing_that_the_model_does_clears_an_incident(monitor, synthetic, replies, told):
-    audio = synthetic[: 5 * SECOND]
+def test_nothing_that_the_model_does_clears_an_incident(fake_voice, replies, told):
+    audio = fake_voice[: 5 * SECOND]
     with endpoint(in_turn(*replies)) as server:
         result = Monitor(settings_with(server.allm | {"retries": 0})).scan(audio, SECOND)
-    assert (result.verdict, result.score) == ("fake", monitor.scan(audio, SECOND).score)
+    assert (result.verdict, result.score) == ("fake", score_of(5))
     assert told in result.explanation
 
 

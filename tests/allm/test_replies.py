@@ -91,11 +91,14 @@ def test_fuzzed_trajectories(dialect):
 )
 def test_fuzzed_opinions(reasoner, valid):
     assert decide(reasoner, valid)[0] == "fake"
+    decided = 0
     for reply in mutations([valid], 600):
         with suppress(OrchestratorError):
             label, rationale = decide(reasoner, reply)
             assert label in ("real", "fake")
             assert all(text.encode() for text in rationale)
+            decided += 1
+    assert 0 < decided < 600
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
-import numpy as np
 from nats.aio.client import Client
 
 from earwitness.console.server import running_console
@@ -14,11 +13,12 @@ from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import connect
 from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.results import Alert, Finding
-from earwitness_core.settings import ConsoleSettings, Settings
+from earwitness_core.settings import Settings
+from tests.scripted.model import model_dir, scripted_settings
 from tests.support import until
 from workers.models.manifest import load_manifest
 
-MODEL = load_manifest(None).id
+MODEL = load_manifest(model_dir()).id
 HOSTILE = '=1+1<img src=x onerror="window.pwned=1"></script>{{7*7}}\''
 TOKEN = "a-token-for-the-tests"
 
@@ -56,16 +56,6 @@ def a_score(leg, second, llr=-4.0, kind="judged", unfamiliar=False, note=""):
         note=note,
         reading=reading if kind == "judged" else None,
     )
-
-
-def over_music(voice, level=0.5):
-    """Plucked chords under the voice, so that an investigation separates them."""
-    time = np.arange(len(voice)) / 16_000
-    root = np.array([196, 220, 174.6, 261.6])[(time // 2).astype(int) % 4]
-    partials = [(note * harmonic, harmonic) for note in (0.5, 1, 1.26, 1.5, 2) for harmonic in range(1, 7)]
-    music = sum(np.sin(2 * np.pi * root * ratio * time) / harmonic for ratio, harmonic in partials)
-    music *= np.exp(-2 * (time % 0.5))
-    return (voice + music * level * voice.std() / music.std()).astype(np.float32)
 
 
 async def publish(js, *alerts):
@@ -121,7 +111,7 @@ class Console:
 
 @asynccontextmanager
 async def open_console(nats_url, stages=None, ingest=None, **settings):
-    stages = stages or Stages(Settings(console=ConsoleSettings(**settings)))
+    stages = stages or Stages(scripted_settings(console=settings))
     async with (
         connect(nats_url) as client,
         running_console(client, stages, "127.0.0.1", 0, ingest) as url,

@@ -17,7 +17,7 @@ from earwitness.console.state import Stores
 from earwitness.console.web import context
 from earwitness.runtime.local_nats import local_nats
 from earwitness.runtime.service import running_workers
-from earwitness.stages import SYNTHETIC_SAMPLE, Stages
+from earwitness.stages import Stages
 from earwitness_core.audio import as_wav
 from earwitness_core.nats import subjects
 from earwitness_core.settings import ConsoleSettings, Settings
@@ -26,7 +26,8 @@ from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
 from tests.console.support import HOSTILE, a_score, an_alert, open_console, publish
-from tests.support import FRAMING, cli, until
+from tests.scripted.model import scripted_settings
+from tests.support import FRAMING, cli, until, write_audio
 
 
 def ids(incidents):
@@ -105,8 +106,8 @@ async def test_users_text_stays_text_in_pages_reports_and_spreadsheets(console):
     assert (row["explanation"], row["note"], row["reviewer"]) == (f"'{HOSTILE}", f"'{HOSTILE}", "'@SUM(A1)")
 
 
-async def test_a_review_teaches_the_bank_reaches_other_consoles_and_can_be_withdrawn(nats_url, console, synthetic):
-    await console.raise_alerts(alert := await console.with_audio(an_alert(), synthetic[:96_000]))
+async def test_a_review_teaches_the_bank_reaches_other_consoles_and_can_be_withdrawn(nats_url, console, fake_voice):
+    await console.raise_alerts(alert := await console.with_audio(an_alert(), fake_voice[:96_000]))
     path = f"/api/incidents/{alert.incident_id}"
     async with open_console(nats_url) as other:
         for decision, label in (("fraud", "fake"), ("real", "real")):
@@ -122,19 +123,19 @@ async def test_a_review_teaches_the_bank_reaches_other_consoles_and_can_be_withd
         assert ((await other.get(path))["review"], await other.get("/api/exemplars")) == (None, [])
 
 
-async def test_exemplars_come_in_pages_newest_first(console, synthetic):
-    alerts = [await console.with_audio(an_alert(), synthetic[:32_000]) for _ in range(3)]
+async def test_exemplars_come_in_pages_newest_first(console, fake_voice):
+    alerts = [await console.with_audio(an_alert(), fake_voice[:32_000]) for _ in range(3)]
     await console.raise_alerts(*alerts)
     for alert in alerts:
         await console.call("PUT", f"/api/incidents/{alert.incident_id}/review", json={"decision": "allowed"})
     assert ids(await all_pages(console, "/api/exemplars?limit=2")) == ids(reversed(alerts))
 
 
-async def test_an_early_review_teaches_the_bank_when_the_audio_comes_but_not_after_removal(console, synthetic):
+async def test_an_early_review_teaches_the_bank_when_the_audio_comes_but_not_after_removal(console, fake_voice):
     await console.raise_alerts(first := an_alert(state="suspected"))
     path = f"/api/incidents/{first.incident_id}"
     await console.call("PUT", f"{path}/review", json={"decision": "fraud"})
-    second = await console.with_audio(an_alert(incident_id=first.incident_id, revision=2), synthetic[:96_000])
+    second = await console.with_audio(an_alert(incident_id=first.incident_id, revision=2), fake_voice[:96_000])
     await console.raise_alerts(second)
     [exemplar] = await console.until("/api/exemplars", bool)
     await console.call("DELETE", f"/api/exemplars/{exemplar['exemplar_id']}")
@@ -142,9 +143,9 @@ async def test_an_early_review_teaches_the_bank_when_the_audio_comes_but_not_aft
     assert ((await console.get(path))["review"]["decision"], await console.get("/api/exemplars")) == ("fraud", [])
 
 
-async def test_evidence_is_served_whole_and_by_range_until_it_expires(console, synthetic):
-    await console.raise_alerts(alert := await console.with_audio(an_alert(), synthetic[:96_000]))
-    path, wav = f"/api/incidents/{alert.incident_id}", as_wav(synthetic[:96_000]).getvalue()
+async def test_evidence_is_served_whole_and_by_range_until_it_expires(console, fake_voice):
+    await console.raise_alerts(alert := await console.with_audio(an_alert(), fake_voice[:96_000]))
+    path, wav = f"/api/incidents/{alert.incident_id}", as_wav(fake_voice[:96_000]).getvalue()
     async with console.http.get(f"{console.url}{path}/audio/voice", headers={"Range": "bytes=100-199"}) as part:
         assert (part.status, await part.read()) == (206, wav[100:200])
     report = await console.get(f"{path}/report")
@@ -181,11 +182,11 @@ async def stored_bytes(js):
     return found
 
 
-async def test_one_command_erases_all_of_a_stream_and_nothing_else(nats_url, console, monitor, synthetic):
+async def test_one_command_erases_all_of_a_stream_and_nothing_else(nats_url, console, monitor, fake_voice):
     async with running_workers(console.js, monitor.stages):
         for name in ("gone", "gone-not"):
             leg = new_connection(name, {"caller": f"caller of {name}."})
-            await publish_clips(console.js, read_clips(Decoder(as_wav(synthetic[:112_000])), leg, "auto"), FRAMING)
+            await publish_clips(console.js, read_clips(Decoder(as_wav(fake_voice[:112_000])), leg, "auto"), FRAMING)
         await console.until("/api/streams", lambda streams: [one["status"] for one in streams] == ["ended"] * 2)
     for incident in await console.until("/api/incidents?state=confirmed", lambda found: len(found) == 2):
         await console.call("PUT", f"/api/incidents/{incident['incident_id']}/review", json={"decision": "fraud"})
@@ -204,23 +205,24 @@ async def test_one_command_erases_all_of_a_stream_and_nothing_else(nats_url, con
     assert not any(trace in left for trace in (b"caller of gone.", b'"gone"', b"gone/", erased["incident_id"].encode()))
 
 
-async def test_an_upload_is_judged_as_scan_judges_it_within_stated_limits(nats_url, monitor, synthetic):
-    stages = Stages(Settings(console=ConsoleSettings(upload_mb=1, upload_minutes=0.4)))
+async def test_an_upload_is_judged_as_scan_judges_it_within_stated_limits(nats_url, monitor, fake_voice, tmp_path):
+    file = write_audio(tmp_path / "a.flac", fake_voice, "flac")
+    stages = Stages(scripted_settings(console=ConsoleSettings(upload_mb=1, upload_minutes=0.4)))
 
     async def chunks():
         for _ in range(20):
             yield bytes(100_000)
 
     async with open_console(nats_url, stages) as console:
-        judged = await console.call("POST", "/api/scan?name=x.flac", data=SYNTHETIC_SAMPLE.read_bytes())
-        expected = monitor.scan(SYNTHETIC_SAMPLE).model_dump(mode="json")
+        judged = await console.call("POST", "/api/scan?name=x.flac", data=file.read_bytes())
+        expected = monitor.scan(file).model_dump(mode="json")
         assert (await judged.json())["findings"] == expected["findings"]
         for body, status, cause in [
             (bytes(1_000_001), 413, "at most 1 MB"),
             (chunks(), 413, "at most 1 MB"),
-            (as_wav(synthetic.repeat(2)[:400_000]), 422, "over 0.4 minutes"),
+            (as_wav(fake_voice.repeat(2)[:400_000]), 422, "over 0.4 minutes"),
             (b"", 422, "empty"),
-            (b"ffconcat version 1.0\nfile " + SYNTHETIC_SAMPLE.name.encode(), 422, "upload: it"),
+            (b"ffconcat version 1.0\nfile " + bytes(file), 422, "upload: it"),
         ]:
             response = await console.call("POST", "/api/scan", data=body)
             assert (response.status, cause in response.content_text) == (status, True), response.content_text

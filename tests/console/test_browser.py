@@ -12,12 +12,13 @@ from playwright.async_api import async_playwright, expect
 from earwitness.runtime.service import running_workers
 from earwitness.stages import Stages
 from earwitness_core.audio import as_wav
-from earwitness_core.settings import Settings
 from streamer.clipping.clips import read_clips
 from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
-from tests.console.support import HOSTILE, TOKEN, a_score, an_alert, open_console, over_music
+from tests.console.support import HOSTILE, TOKEN, a_score, an_alert, open_console
+from tests.scripted.audio import over_music
+from tests.scripted.model import scripted_settings
 from tests.support import FRAMING, until, write_audio
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -50,9 +51,9 @@ async def until_played(page, stem):
     )
 
 
-async def test_an_operator_sees_an_incident_hears_a_stem_and_teaches_the_bank(nats_url, real, synthetic):
-    stages = Stages(Settings())  # its own, since the review changes its bank
-    audio = np.concatenate([real[:80_000], over_music(synthetic[:192_000])])
+async def test_an_operator_sees_an_incident_hears_a_stem_and_teaches_the_bank(nats_url, real_voice, fake_voice):
+    stages = Stages(scripted_settings())  # its own, since the review changes its bank
+    audio = np.concatenate([real_voice[:80_000], over_music(fake_voice[:192_000])])
     clips = list(read_clips(Decoder(as_wav(audio)), new_connection("call-7", {"caller": HOSTILE}), "auto"))
     async with (
         open_console(nats_url, stages) as console,
@@ -91,7 +92,7 @@ async def test_an_operator_sees_an_incident_hears_a_stem_and_teaches_the_bank(na
         await until(workers_have_it)
 
 
-async def test_an_operator_signs_in_follows_an_incident_mutes_filters_and_exports(nats_url, synthetic):
+async def test_an_operator_signs_in_follows_an_incident_mutes_filters_and_exports(nats_url, fake_voice):
     async with open_console(nats_url, token=TOKEN) as console, browse() as page:
         console.http.headers["Authorization"] = f"Bearer {TOKEN}"
         await console.raise_alerts(an_alert("radio", age_s=7200), first := an_alert("ivr-1", "suspected"))
@@ -102,7 +103,7 @@ async def test_an_operator_signs_in_follows_an_incident_mutes_filters_and_export
         await expect(page.get_by_text("The investigation is under way")).to_be_visible()
         await page.get_by_label("Note").press_sequentially("our far menu")
         final = await console.with_audio(
-            an_alert("ivr-1", incident_id=first.incident_id, revision=2), synthetic[:80_000]
+            an_alert("ivr-1", incident_id=first.incident_id, revision=2), fake_voice[:80_000]
         )
         await console.raise_alerts(final)
         await expect(page.locator(".title .badge")).to_have_text("Confirmed")
@@ -155,8 +156,8 @@ async def test_the_wall_searches_and_never_looks_calm_when_something_is_missing(
         await expect(page.locator("#health")).to_have_text("Offline")
 
 
-async def test_a_dropped_file_and_the_microphone_are_scanned(nats_url, monitor, synthetic, tmp_path):
-    voice = write_audio(tmp_path / "voice.wav", synthetic[:96_000])
+async def test_a_dropped_file_and_the_microphone_are_scanned(nats_url, monitor, fake_voice, tmp_path):
+    voice = write_audio(tmp_path / "voice.wav", fake_voice[:96_000])
     fakes = ("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream")
     async with (
         open_console(nats_url, monitor.stages) as console,

@@ -23,22 +23,23 @@ from earwitness_core.errors import InputError
 from earwitness_core.results import Finding, Opinion
 from streamer.media.decode import read_mono
 from tests.console.support import an_alert
+from tests.scripted.audio import END_S, ONSET_S
 from tests.support import cli, json_lines, write_audio
 
 
 @pytest.fixture(scope="module")
-def result(monitor, real):
-    return monitor.scan(real[:32_000], 16_000)
+def result(monitor, real_voice):
+    return monitor.scan(real_voice[:32_000], 16_000)
 
 
-def test_scan_writes_every_format_with_the_same_findings(spoofed, spoofed_file, real, tmp_path):
+def test_scan_writes_every_format_with_the_same_findings(spoofed, spoofed_file, real_voice, tmp_path):
     hostile = shutil.copy(spoofed_file, tmp_path / "=<b>&'.wav")
-    write_audio(tmp_path / "real.wav", real[:80_000])
+    write_audio(tmp_path / "real.wav", real_voice[:80_000])
     outputs = ("--report", "out/r.html", "--csv", "out/r.csv", "--labels", "out", "--vtt", "out")
     done = cli("scan", hostile.name, "real.wav", "missing.wav", "--json", *outputs, cwd=tmp_path)
     fake, _, _ = json_lines(done.stdout)
-    spans = sorted((finding["start_s"], finding["end_s"]) for finding in fake["findings"])
-    assert (done.returncode, fake["verdict"]) == (1, "fake")
+    spans = [(finding["start_s"], finding["end_s"]) for finding in fake["findings"]]
+    assert (done.returncode, fake["verdict"], spans) == (1, "fake", [(ONSET_S, END_S)])
 
     labels = (tmp_path / "out" / f"{hostile.name}.txt").read_text().splitlines()
     assert sorted(tuple(map(float, line.split("\t")[:2])) for line in labels) == spans
@@ -54,7 +55,7 @@ def test_scan_writes_every_format_with_the_same_findings(spoofed, spoofed_file, 
     assert all(text in report for text in (hashlib.sha256(hostile.read_bytes()).hexdigest(), *fake["models"]))
     assert all(url.startswith(("data:", "#")) for url in re.findall(r'(?:src|href)="(.*?)"', report))
     embedded = base64.b64decode(re.search(r"data:audio/wav;base64,(.*?)\"", report)[1])
-    np.testing.assert_allclose(read_mono(io.BytesIO(embedded))[:440_000], spoofed[:440_000], atol=1e-4)
+    np.testing.assert_allclose(read_mono(io.BytesIO(embedded)), spoofed, atol=1e-4)
 
 
 def test_an_output_never_replaces_a_recording_and_is_checked_before_the_scan(tmp_path):

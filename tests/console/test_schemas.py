@@ -19,9 +19,9 @@ def test_the_committed_schemas_are_those_of_the_message_types():
         assert committed[name] == schema, "run: earwitness schemas schemas"
 
 
-def test_real_messages_follow_their_schemas(monitor, synthetic):
+def test_real_messages_follow_their_schemas(monitor, fake_voice):
     stream = monitor.stream("call-1", 16_000)
-    alerts = stream.feed(synthetic[:96_000]) + stream.close()
+    alerts = stream.feed(fake_voice[:96_000]) + stream.close()
     assert alerts
     for name, message in [*((ALERT, alert) for alert in alerts), ("scan-result.v1.json", stream.result())]:
         jsonschema.validate(message.model_dump(mode="json"), schemas()[name])

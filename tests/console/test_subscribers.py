@@ -52,10 +52,10 @@ async def example(name, argument, **variables):
         await process.communicate()
 
 
-async def run_an_incident(console, monitor, synthetic):
+async def run_an_incident(console, monitor, fake_voice):
     """Returns its final alert."""
     async with running_workers(console.js, monitor.stages):
-        clips = read_clips(Decoder(as_wav(synthetic[:128_000])), new_connection("call-1"), "auto")
+        clips = read_clips(Decoder(as_wav(fake_voice[:128_000])), new_connection("call-1"), "auto")
         await publish_clips(console.js, clips, FRAMING)
         await console.until("/api/streams", lambda streams: [one["status"] for one in streams] == ["ended"])
     final = (await read(console.client.connected_url.geturl(), replay=True))[-1]
@@ -65,7 +65,7 @@ async def run_an_incident(console, monitor, synthetic):
 
 @pytest.mark.parametrize("outage_s", [2, pytest.param(60, marks=pytest.mark.slow)])
 async def test_an_absent_subscriber_and_a_failing_webhook_both_get_the_final_state(
-    nats_url, monitor, synthetic, outage_s
+    nats_url, monitor, fake_voice, outage_s
 ):
     refused, accepted, recovers_at = [], [], float("inf")
 
@@ -80,7 +80,7 @@ async def test_an_absent_subscriber_and_a_failing_webhook_both_get_the_final_sta
     async with listening(receiver, "127.0.0.1", 0) as hook_url:
         webhook = {"url": hook_url, "secret": TOKEN}
         async with open_console(nats_url, webhook=webhook) as console:
-            final = await run_an_incident(console, monitor, synthetic)
+            final = await run_an_incident(console, monitor, fake_voice)
             await console.until("/", lambda page: "The webhook is failing: it answered 503" in page)
         recovers_at = time.monotonic() + outage_s
         async with open_console(nats_url, webhook=webhook) as restarted:

@@ -14,10 +14,11 @@ from earwitness_core.results import StreamEvent
 from earwitness_core.settings import ConsoleSettings
 from streamer.clipping.windowing import new_connection
 from tests.console.support import a_score, an_alert
+from tests.scripted.model import model_dir
 from workers.models.manifest import load_manifest
 from workers.track.events import ABANDONED_NOTE
 
-SETTINGS, MANIFEST = ConsoleSettings(), load_manifest(None)
+SETTINGS, MANIFEST = ConsoleSettings(), load_manifest(model_dir())
 START = datetime.now(UTC)
 T0 = START.timestamp()
 

@@ -7,7 +7,8 @@ from demucs.htdemucs import HTDemucs
 
 from earwitness.stages import Stages
 from earwitness_core.errors import ModelError
-from earwitness_core.settings import InvestigateSettings, Settings
+from earwitness_core.settings import InvestigateSettings
+from tests.scripted.model import scripted_settings
 from workers.investigate.components import Component
 from workers.models.demucs_separator import DemucsSeparator
 
@@ -31,7 +32,7 @@ def settings(tmp_path_factory):
 
 
 def test_an_expert_judges_its_stem(settings, synthetic):
-    tools = Stages(Settings(investigate=settings)).toolkit.open(synthetic[:24_001])
+    tools = Stages(scripted_settings(investigate=settings)).toolkit.open(synthetic[:24_001])
     tools.detect(Component("speech", 0, 1.5), on_stem=True)
     assert [(step.tool, step.stem) for step in tools.trace] == [
         ("source_separator", "mixture"),

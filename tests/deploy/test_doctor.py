@@ -4,14 +4,15 @@ import sys
 import pytest
 
 from earwitness.cli import doctor
-from earwitness_core.settings import IngestSettings, InvestigateSettings, Settings
+from earwitness_core.settings import IngestSettings, InvestigateSettings
 from streamer.media import srt
+from tests.scripted.model import scripted_settings
 
 
 @pytest.fixture
-def examine(capsys, nats_url):
+def examine(capsys, nats_url, scripted_samples):
     def lines(**sections):
-        status = doctor.run(nats_url, Settings(**sections))
+        status = doctor.run(nats_url, scripted_settings(**sections))
         rows = re.findall(r"^(ok|note|FAILED) +(\w+) +(.*)", capsys.readouterr().out, re.MULTILINE)
         return status, {name: f"{mark} {detail}" for mark, name, detail in rows}
 

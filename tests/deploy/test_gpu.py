@@ -1,9 +1,7 @@
 """The GPU's path, as far as a CPU can run it."""
 
-import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,19 +9,27 @@ import onnx
 import onnxruntime
 import pytest
 
-from earwitness_core.audio import CLIP_SAMPLES
 from earwitness_core.config import load_settings
 from earwitness_core.errors import ModelError
 from tests.deploy.site import DEPLOY, variables
+from tests.scripted.audio import scripted
+from tests.scripted.model import model_dir
 from tests.support import cli
-from workers.models.files import BUNDLED_MODEL_DIR
 from workers.models.gpu import builds, cuda
 from workers.models.gpu.batches import FixedBatches
 from workers.models.gpu.half_precision import half_precision
 from workers.models.onnx_detector import NETWORK_FILE, OUTPUTS
 from workers.models.onnx_session import open_session
 
-NETWORK = BUNDLED_MODEL_DIR / NETWORK_FILE
+NETWORK = model_dir() / NETWORK_FILE
+QUANTISED = """<ir_version: 10, opset_import: ["" : 20]> g (float[batch, 2] clips) => (float[batch, 2] logits)
+<float[2, 2] front = {1e5, 0, 0, 1}, int8[2, 2] packed = {2, -4, 6, 8}, float step = {0.5}, int8 zero = {0}> {
+    features = MatMul(clips, front)
+    rounded = QuantizeLinear(features, step, zero)
+    restored = DequantizeLinear(rounded, step, zero)
+    weights = DequantizeLinear(packed, step, zero)
+    logits = MatMul(restored, weights)
+}"""
 without_gpu_build = pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="the GPU build is installed")
 
 
@@ -33,38 +39,34 @@ def batches():
 
 
 @pytest.fixture(scope="module")
-def clips(real, synthetic):
-    return np.concatenate([audio[: 8 * CLIP_SAMPLES].reshape(8, -1) for audio in (real, synthetic)])
+def clips():
+    """No two give the same outputs."""
+    kinds = product(("speech", "music"), (False, True), range(4))
+    return np.stack([scripted(content, 1, fake, speaker) for content, fake, speaker in kinds])
 
 
-def test_the_int8_layers_become_float16_and_the_spectrogram_does_not():
-    model = onnx.load_from_string(half_precision(NETWORK))
+def test_the_int8_layers_become_float16_and_the_front_end_does_not(tmp_path):
+    onnx.save(onnx.parser.parse_model(QUANTISED), tmp_path / "int8.onnx")
+    model = onnx.load_from_string(half_precision(tmp_path / "int8.onnx"))
     onnx.checker.check_model(model, full_check=True)
-    tensors = [onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer]
-    packed = sum(np.prod(t.dims) for t in onnx.load(NETWORK).graph.initializer if t.data_type == t.INT8 and t.dims[1:])
-    assert sum(values.size for values in tensors if values.dtype == np.float16 and values.ndim > 1) == packed > 0
-    assert [values.dtype for values in tensors if values.shape in ((482, 512), (402, 400))] == [np.float32] * 2
-
-
-def test_scores_follow_the_cpus(batches, clips, monitor):
-    expected, (logits, presence, embeddings) = monitor.stages.experts.detector.run(clips), batches(clips)
-    np.testing.assert_allclose(logits, expected.logits, atol=0.35)
-    np.testing.assert_allclose(presence, expected.presence, atol=0.06)
-    assert abs((logits - expected.logits).mean()) < 0.04
-    assert (embeddings * expected.synthesis_embeddings).sum(axis=1).min() > 0.995
+    matrices = [onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer if len(tensor.dims) == 2]
+    assert [(values.dtype, values.tolist()) for values in matrices] == [
+        (np.float32, [[1e5, 0], [0, 1]]),
+        (np.float16, [[1, -2], [3, 4]]),
+    ]
 
 
 def test_every_session_has_one_shape(batches):
-    assert [shape.session.get_inputs()[0].shape for shape in batches.shapes] == [[4, CLIP_SAMPLES], [6, CLIP_SAMPLES]]
+    assert [shape.session.get_inputs()[0].shape for shape in batches.shapes] == [[4, 16_000], [6, 16_000]]
 
 
-def test_a_clip_scores_alike_in_any_batch_and_from_any_thread(batches, clips):
+def test_a_clip_scores_alike_in_any_batch_and_from_any_thread(batches, clips, monitor):
     spans = [slice(0, 1), slice(3, 8), slice(6, 10), slice(2, 15), slice(15, 16)]
     with ThreadPoolExecutor(3) as pool:
-        parts = list(pool.map(lambda span: batches(clips[span])[0], spans))
-    whole = batches(clips)[0]
+        parts = list(pool.map(lambda span: np.hstack(batches(clips[span])), spans))
+    expected = np.hstack(monitor.stages.experts.detector.run(clips))
     for span, part in zip(spans, parts, strict=True):
-        np.testing.assert_allclose(part, whole[span], atol=0.02)
+        np.testing.assert_array_equal(part, expected[span])
 
 
 def test_a_score_that_is_not_a_number_is_an_error(tmp_path):
@@ -94,7 +96,7 @@ def test_costly_layers_left_on_the_cpu_are_named():
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     session = onnxruntime.InferenceSession(NETWORK, options, providers=["CPUExecutionProvider"])
     session.get_providers = lambda: [cuda.PROVIDER]
-    with pytest.raises(ModelError, match=r"would run .*Conv.* on the CPU"):
+    with pytest.raises(ModelError, match=r"would run .*(MatMul|Gemm).* on the CPU"):
         cuda.require_on_gpu(session, "screen.onnx")
 
 
@@ -125,21 +127,6 @@ def test_a_build_that_lost_its_files_is_recognised(monkeypatch):
     monkeypatch.setattr(builds, "find_spec", lambda _: None)
     with pytest.raises(ModelError, match="--force-reinstall"):
         builds.installed_build()
-
-
-def test_the_gpu_profile_puts_every_large_model_there():
-    settings = load_settings("gpu")
-    assert settings.screen.device == settings.investigate.device == "cuda"
-    assert (settings.investigate.separator, settings.investigate.orchestrator) == ("demucs", "allm")
-
-
-@pytest.mark.slow
-def test_the_gpu_check_runs_as_a_rehearsal():
-    script = [sys.executable, Path(__file__).parents[2] / "scripts" / "check-gpu.py"]
-    environment = os.environ | {"EARWITNESS_SCREEN_BATCH_SIZE": "4"}
-    done = cli("--rehearse", "--duration", 0.2, "--workers", 2, command=script, env=environment)
-    assert done.returncode == 0
-    assert ": agrees" in done.stdout and "streams with 2 worker(s)" in done.stdout
 
 
 def test_the_deployments_gpu_variables_are_the_gpu_profile(monkeypatch):

@@ -66,7 +66,7 @@ def session(site, role):
     return aiohttp.ClientSession(site.http(role), headers={"Authorization": f"Bearer {token}"}, raise_for_status=True)
 
 
-async def test_a_call_becomes_an_alert_that_is_heard_reviewed_and_erased(site, synthetic):
+async def test_a_call_becomes_an_alert_that_is_heard_reviewed_and_erased(site, fake_voice):
     async with site.connect("producer") as producer, session(site, "console") as console:
 
         async def read(path):
@@ -76,7 +76,7 @@ async def test_a_call_becomes_an_alert_that_is_heard_reviewed_and_erased(site, s
             is_over = [stream["status"] for stream in await read("/api/streams")] == ["ended"] * 2  # and the file
             return is_over and [one for one in await read("/api/incidents") if one["state"] == "confirmed"]
 
-        for audio in (to_pcm16(synthetic[:128_000]), b""):
+        for audio in (to_pcm16(fake_voice[:128_000]), b""):
             assert (await producer.request(subjects.audio("call"), audio, 60, headers={"Rate": "16000"})).data == b"{}"
         [incident] = await until(confirmed, 120)
         for options in ((), ("--durable", "crm")):

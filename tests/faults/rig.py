@@ -18,6 +18,7 @@ from earwitness_core.settings import NatsSettings
 from streamer.clipping.context import ContextBuilder
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.publish import publish_clip
+from tests.scripted.model import model_dir
 from tests.support import FRAMING, until
 
 
@@ -148,6 +149,7 @@ async def rig(url, **config):
     """Unless a test says otherwise, a busy machine does not count as an overload."""
     for section in ("screen", "investigate"):
         config[section] = {"max_lag_s": 120} | config.get(section, {})
+    config["screen"]["model_dir"] = str(model_dir())  # a deployment passes on no variables
 
     async def laid_out():
         with suppress(*TRANSIENT):  # a new cluster takes a moment

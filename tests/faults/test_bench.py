@@ -39,8 +39,10 @@ async def test_the_search_closes_in_on_the_limit(first, limit, monkeypatch):
 @pytest.mark.slow
 def test_screening_alone_is_timed_beside_the_baseline():
     [result] = json_lines(cli("bench", "--screening-only", "--duration", 0.1, "--json").stdout)
-    ours, theirs = (result["timings"][name]["times_real_time"] for name in ("screening", "XLS-R 300M"))
-    assert result["speed_up"] == pytest.approx(ours / theirs)
+    costs = {name: timing["cpu_ms_per_audio_s"] for name, timing in result["timings"].items()}
+    # One small matrix against 300 million weights: no load on the machine can turn that round.
+    assert (len(costs), max(costs, key=costs.get), result["capacity"]) == (4, "XLS-R 300M", None)
+    assert result["speed_up"] > 1
 
 
 @pytest.mark.slow

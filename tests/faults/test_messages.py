@@ -2,7 +2,6 @@
 
 import json
 import random
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -13,8 +12,8 @@ from earwitness.stages import Stages
 from earwitness_core.errors import MessageError
 from earwitness_core.messages import Clip, Escalation, Investigation, Score
 from earwitness_core.nats import subjects
-from earwitness_core.settings import Settings
 from tests.faults.rig import cut, rig
+from tests.scripted.model import scripted_settings
 from tests.support import until
 from workers.track.leg_state import LegState
 from workers.track.stage import Tracker
@@ -27,9 +26,9 @@ _ODD = [
 
 
 @pytest.fixture(scope="module")
-def genuine(monitor, synthetic):
+def genuine(monitor, fake_voice):
     """Every kind of message of one short call, by type."""
-    clips = cut("poison", synthetic[: 7 * 16_000])
+    clips = cut("poison", fake_voice[: 7 * 16_000])
     scores = monitor.stages.screener.screen(clips, range(1, len(clips) + 1))
     manifest = monitor.stages.manifest
     tracker = Tracker(LegState(leg=clips[0].leg, model=manifest.id), manifest, monitor.settings.track)
@@ -59,10 +58,12 @@ def mutate(message, chance):
 def test_a_damaged_message_is_refused_or_survives_a_round_trip(genuine, kind):
     chance, accepted = random.Random(0), 0
     for _ in range(1500):
-        with suppress(MessageError):
+        try:
             message = kind.decode(mutate(chance.choice(genuine[kind]), chance))
-            accepted += 1
-            assert kind.decode(message.encode()) == message
+        except MessageError:
+            continue
+        accepted += 1
+        assert kind.decode(message.encode()) == message
     assert 0 < accepted < 1500
 
 
@@ -81,7 +82,10 @@ async def test_poison_stops_no_worker_and_harms_no_other_stream(nats_url, monito
         Escalation: subjects.escalations("suspicious"),
         Investigation: subjects.investigations("poison"),
     }
-    chance, patient = random.Random(seed), Stages(Settings(screen={"max_lag_s": 120}, investigate={"max_lag_s": 120}))
+    chance, patient = (
+        random.Random(seed),
+        Stages(scripted_settings(screen={"max_lag_s": 120}, investigate={"max_lag_s": 120})),
+    )
     neighbour = next(
         name for name in map(str, range(1000)) if subjects.partition_of(name) == subjects.partition_of("poison")
     )

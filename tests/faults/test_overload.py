@@ -45,14 +45,14 @@ def test_every_stream_keeps_the_same_share_in_whole_blocks():
         assert np.diff(np.flatnonzero(kept[:, 0])).max() <= 5
 
 
-def test_a_recording_sent_faster_than_it_plays_is_not_live(real):
-    clip = cut("a", real)[20]
+def test_a_recording_sent_faster_than_it_plays_is_not_live(real_voice):
+    clip = cut("a", real_voice)[20]
     began_s = clip.leg.started_at.timestamp()
     assert [runs_ahead(clip, began_s + after_s) for after_s in (1, 18, 21, 80)] == [True, False, False, False]
 
 
 @pytest.mark.slow
-async def test_three_times_capacity_is_thinned_fairly_and_recovers(nats_url, real, synthetic):
+async def test_three_times_capacity_is_thinned_fairly_and_recovers(nats_url, real_voice, fake_voice):
     delays_s = []
 
     async def time_score(message):
@@ -65,8 +65,8 @@ async def test_three_times_capacity_is_thinned_fairly_and_recovers(nats_url, rea
         await system.js._nc.subscribe(subjects.tracking(kind="score"), cb=time_score)
         crowd = [f"call-{number}" for number in range(29)]
         for number, name in enumerate(crowd):
-            system.call(name, np.resize(real if number % 10 else synthetic, 90 * 16_000))
-        system.call("stays", np.resize(real, 120 * 16_000))
+            system.call(name, np.resize(real_voice if number % 10 else fake_voice, 90 * 16_000))
+        system.call("stays", np.resize(real_voice, 120 * 16_000))
         playing = system.play_all(speed=1)
         await asyncio.sleep(25)
         memory, settled_from = psutil.Process(screen.process.pid).memory_info().rss, len(delays_s)
@@ -86,11 +86,11 @@ async def test_three_times_capacity_is_thinned_fairly_and_recovers(nats_url, rea
     assert [len(finals[name]) for name in crowd[::10]] == [1, 1, 1]
 
 
-async def test_late_escalations_are_skipped_and_each_is_reported(nats_url, synthetic):
+async def test_late_escalations_are_skipped_and_each_is_reported(nats_url, fake_voice):
     async with rig(nats_url, investigate={"max_lag_s": 0.5}) as system:
         await asyncio.gather(system.start("screen", "track"), system.start_hampered("investigate", 0.4))
         for number in range(10):
-            system.call(f"call-{number}", synthetic[: 7 * 16_000])
+            system.call(f"call-{number}", fake_voice[: 7 * 16_000])
         await system.play_all(speed=100)
         events, finals = await system.settled()
 

@@ -32,11 +32,11 @@ async def test_the_server_restarts_in_the_middle_of_an_incident(tmp_path, monito
 
 @pytest.mark.slow
 @pytest.mark.parametrize("away_s", [1, 40])
-async def test_the_server_is_killed_under_load(tmp_path, monitor, real, spoofed, away_s):
+async def test_the_server_is_killed_under_load(tmp_path, monitor, real_voice, spoofed, away_s):
     with single(tmp_path) as server:
         await server.ready()
         async with rig(server.url) as system:
-            crowd(system, real, spoofed)
+            crowd(system, real_voice, spoofed)
             await system.start()
             playing = system.play_all(speed=1)
             await system.first_alert()
@@ -49,12 +49,12 @@ async def test_the_server_is_killed_under_load(tmp_path, monitor, real, spoofed,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stream", [subjects.CLIPS, subjects.TRACKING, subjects.bucket_stream(subjects.LIVE_LEGS)])
-async def test_a_cluster_loses_a_leader(tmp_path, monitor, real, spoofed, stream):
+async def test_a_cluster_loses_a_leader(tmp_path, monitor, real_voice, spoofed, stream):
     with cluster(tmp_path) as servers:
         for server in servers:
             await server.ready()
         async with rig(",".join(server.url for server in servers), nats={"replicas": 3}) as system:
-            crowd(system, real, spoofed)
+            crowd(system, real_voice, spoofed)
             await system.start()
             playing = system.play_all(speed=1)
             await system.first_alert()
@@ -65,12 +65,12 @@ async def test_a_cluster_loses_a_leader(tmp_path, monitor, real, spoofed, stream
             await system.assert_unharmed(monitor.stages)
 
 
-async def test_clips_that_a_full_store_pushed_out_are_reported(nats_url, real, spoofed):
+async def test_clips_that_a_full_store_pushed_out_are_reported(nats_url, real_voice, spoofed):
     async with rig(nats_url, nats={"clip_store_mb": 16}, track={"reorder_deadline_s": 2}) as system:
         await system.send(system.call("gone", spoofed))
-        cut_off = system.call("cut-off", real)
+        cut_off = system.call("cut-off", real_voice)
         await system.send(cut_off[:10])
-        await system.send(system.call("filler", real[:1].repeat(540 * 16_000) * 0))
+        await system.send(system.call("filler", real_voice[:1].repeat(540 * 16_000) * 0))
         await system.send(cut_off[10:])
         await system.start()
         events, _ = await system.settled()
@@ -81,11 +81,11 @@ async def test_clips_that_a_full_store_pushed_out_are_reported(nats_url, real, s
 
 
 @pytest.mark.slow
-async def test_the_servers_own_storage_fills_and_is_freed(tmp_path, monitor, real, spoofed):
+async def test_the_servers_own_storage_fills_and_is_freed(tmp_path, monitor, real_voice, spoofed):
     with single(tmp_path, max_file_store=64 << 20) as server:
         await server.ready()
         async with rig(server.url, nats={"clip_store_mb": 16, "evidence_store_mb": 16}) as system:
-            crowd(system, real, spoofed, calls=4)
+            crowd(system, real_voice, spoofed, calls=4)
             parts = await system.start()
             playing = system.play_all(speed=1)
             await system.first_alert()

@@ -15,9 +15,9 @@ from tests.faults.servers import single
 from tests.support import until
 
 
-def crowd(system, real, spoofed, calls=12):
+def crowd(system, real_voice, spoofed, calls=12):
     for number in range(calls):
-        system.call(f"call-{number}", spoofed if number % 2 else real)
+        system.call(f"call-{number}", spoofed if number % 2 else real_voice)
 
 
 async def test_every_worker_is_killed_in_the_middle_of_an_incident(nats_url, monitor, spoofed):
@@ -36,9 +36,9 @@ async def test_every_worker_is_killed_in_the_middle_of_an_incident(nats_url, mon
 
 @pytest.mark.slow
 @pytest.mark.parametrize("role", ROLES)
-async def test_one_kind_of_worker_is_killed_twice_under_load(nats_url, monitor, real, spoofed, role):
+async def test_one_kind_of_worker_is_killed_twice_under_load(nats_url, monitor, real_voice, spoofed, role):
     async with rig(nats_url) as system:
-        crowd(system, real, spoofed)
+        crowd(system, real_voice, spoofed)
         victim = (await system.start())[ROLES.index(role)]
         playing = system.play_all(speed=1)
         await system.first_alert()
@@ -53,9 +53,9 @@ async def test_one_kind_of_worker_is_killed_twice_under_load(nats_url, monitor, 
 
 
 @pytest.mark.slow
-async def test_workers_are_added_and_removed_under_load(nats_url, monitor, real, spoofed):
+async def test_workers_are_added_and_removed_under_load(nats_url, monitor, real_voice, spoofed):
     async with rig(nats_url) as system:
-        crowd(system, real, spoofed)
+        crowd(system, real_voice, spoofed)
         leaving = await system.start()
         playing = system.play_all(speed=1)
         while not playing.done():
@@ -70,9 +70,9 @@ async def test_workers_are_added_and_removed_under_load(nats_url, monitor, real,
 
 
 @pytest.mark.slow
-async def test_a_frozen_tracker_wakes_after_its_streams_have_moved(nats_url, monitor, real, spoofed):
+async def test_a_frozen_tracker_wakes_after_its_streams_have_moved(nats_url, monitor, real_voice, spoofed):
     async with rig(nats_url) as system:
-        crowd(system, real, spoofed)
+        crowd(system, real_voice, spoofed)
         sleeper = (await system.start())[ROLES.index("track")]
         playing = system.play_all(speed=1)
         await asyncio.sleep(6)

@@ -27,6 +27,8 @@ from tests.releases.support import (
 )
 from tests.support import COMMAND, json_lines
 
+pytestmark = pytest.mark.bundled
+
 SCORE_NOISE = 0.01
 """Integer kernels differ a little between processors."""
 

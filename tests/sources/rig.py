@@ -18,9 +18,9 @@ from earwitness_core.messages import Clip
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import connect
 from earwitness_core.results import Alert, StreamEvent
-from earwitness_core.settings import Settings
 from streamer.ingest import running_ingest
 from streamer.net.endpoints import INTAKE
+from tests.scripted.model import scripted_settings
 
 
 def needs(*programs):
@@ -88,9 +88,7 @@ class Site:
 @asynccontextmanager
 async def running_site(nats_url, host="127.0.0.1", audio=None, nats=None, screen=None, **ingest):
     """`host` is what the endpoints are told; they always listen on loopback."""
-    settings = Settings.model_validate(
-        {"ingest": ingest, "audio": audio or {}, "nats": nats or {}, "screen": screen or {}}
-    )
+    settings = scripted_settings(ingest=ingest, audio=audio or {}, nats=nats or {}, screen=dict(screen or {}))
     async with connect(nats_url) as client:
         site = Site(client)
         await client.subscribe(subjects.clips(), cb=site.collect)

@@ -188,11 +188,8 @@ def test_the_recording_arrives_whole_and_in_place(outcome, source):
     assert np.mean(found) >= (0.6 if source in ("whip", "mic", "siprec") else 1)
 
 
-UNSTEADY = pytest.mark.xfail(reason="scan's own span on this Opus file moves by seconds when the audio moves by 6.5 ms")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("source", [pytest.param(one, marks=[UNSTEADY] * (one == "rtp-opus")) for one in CODECS])
+@pytest.mark.parametrize("source", CODECS)
 async def test_the_workers_find_the_incident_that_scan_finds(outcome, source, monitor, nats_url, record_property):
     found = monitor.scan(_sent(outcome, source), 16_000).findings
     fakes = [one for one in found if one.verdict == "fake"]
