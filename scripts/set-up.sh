@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs nats-server and Python from the system's package manager if they are missing, and makes .venv.
-# With "tests", it also installs the programs that the tests use as clients.
+# With "tests", it also installs the programs that the tests use as clients, and the accuracy gate's speech.
 set -eu
 PATH="$PATH:/usr/sbin"
 
@@ -29,8 +29,9 @@ command -v nats-server >/dev/null || install nats-server
 if [ "${1:-}" = tests ] && command -v dpkg >/dev/null; then
     clients="chromium ffmpeg icecast2 libasound2-plugins libportaudio2 openssl pulseaudio pulseaudio-utils sip-tester"
     clients="$clients libbcg729-0 libopencore-amrnb0 libopencore-amrwb0 libspeexdsp1 libvo-amrwbenc0" # the call chain
+    speech="codec2-examples espeak-ng flite ktuberling-data"
     # shellcheck disable=SC2086
-    dpkg -s $clients >/dev/null 2>&1 || install $clients
+    dpkg -s $clients $speech >/dev/null 2>&1 || install $clients $speech
 fi
 
 [ -x .venv/bin/pip ] && exit
