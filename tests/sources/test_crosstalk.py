@@ -17,10 +17,10 @@ from earwitness.benchmark import call_senders as calls
 from earwitness.stages import Stages
 from earwitness.training.corpus.manifest import Recording
 from earwitness_core.audio import from_pcm16, rms
-from earwitness_core.settings import Settings
 from streamer.clipping.crosstalk import KEYED_OVER_NOTE
 from streamer.clipping.windowing import Windower, new_connection
 from tests.allm.support import endpoint, in_order, settings_with
+from tests.scripted.model import scripted_settings
 from tests.sources.rig import audio_of, new_id, running_site
 from tests.support import cli, write_audio
 from workers.investigate.allm.chat import Clip, Deadline, Form
@@ -192,7 +192,7 @@ def test_an_endpoint_gets_no_key_from_a_scan():
 
 
 def test_an_exemplar_holds_no_key(real, tmp_path):
-    tones, site = keyed("1234")[0][:64_000], Settings(bank={"dir": tmp_path / "bank"})
+    tones, site = keyed("1234")[0][:64_000], scripted_settings(bank={"dir": tmp_path / "bank"})
     file = write_audio(tmp_path / "call.wav", tones + 0.3 * real[:64_000])
     [[example]] = read_examples(Stages(site).bank, [Recording(file, "real")], site.audio.blank_keypad_tones)
     stored = from_pcm16(example.entry.pcm)
