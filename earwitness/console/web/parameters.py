@@ -12,6 +12,7 @@ from earwitness_core.errors import InputError
 _IN_QUERY: dict[str, Collection[str]] = {
     "/api/incidents": Filters.model_fields,
     "/api/incidents.csv": Filters.model_fields,
+    "/api/incidents/{incident_id}/audio/{stem}": ("v",),  # the player's, so that it loads a newer revision's audio
     "/api/exemplars": ("limit", "before"),
     "/api/scan": ("name", "format", "track"),
     "/api/live": ("brief",),
@@ -22,7 +23,8 @@ _IN_QUERY: dict[str, Collection[str]] = {
 async def check_request(request: web.Request) -> None:
     if not request.path.startswith("/api/") or request.match_info.http_exception:
         return
-    check_names(request.query, _IN_QUERY.get(request.path, ()), "query")
+    resource = request.match_info.route.resource
+    check_names(request.query, _IN_QUERY.get(resource.canonical if resource else "", ()), "query")
     if request.method not in ("POST", "PUT") and (body := await request.read()):
         check_body(body, ())
 
