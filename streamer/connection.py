@@ -48,6 +48,8 @@ class Connection:
         self.stall_s = STALL_S
         self.ends_by_silence = False
         """Its protocol has no end marker, so the stream is whole if its sender falls silent."""
+        self.track: int | None = None
+        """The source's audio track, if it has several."""
         self.is_closed = False
         self.on_tick: Callable[[], object] = lambda: None
         self.on_end: Callable[[], object] = lambda: None
@@ -112,7 +114,11 @@ class Connection:
         (first, began_at), audio = self._first, self._intake.settings.audio
         own = {"source": self._source, **(metadata or self._expected.get(channel, {}))}
         leg = first.model_copy(
-            update={"channel": channel, "metadata": fitted_metadata({**own, **self.metadata, **own})}
+            update={
+                "channel": channel,
+                "track": self.track,
+                "metadata": fitted_metadata({**own, **self.metadata, **own}),
+            }
         )
         windower = Windower(leg, audio.channels, shared=self._dispatcher.crosstalk)
         self._dispatcher.add_leg(channel)

@@ -1,7 +1,8 @@
 """A source's bytes by offset, whether it can seek or not."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 BLOCK = 1 << 16
@@ -73,6 +74,19 @@ class PipeBytes:
 Bytes = FileBytes | PipeBytes
 
 
+class _InterruptError(Exception):
+    """Stands for Ctrl-C, since PyAV passes on only an Exception from a read."""
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Goes around all use of a `Window`."""
+    try:
+        yield
+    except _InterruptError:
+        raise KeyboardInterrupt from None
+
+
 class Window:
     """Part of a source, as a file for PyAV."""
 
@@ -81,7 +95,10 @@ class Window:
 
     def read(self, size: int) -> bytes:
         size = size if self._end is None else min(size, self._end - self._position)
-        data = self._source.take(self._position, size) if size > 0 else b""
+        try:
+            data = self._source.take(self._position, size) if size > 0 else b""
+        except KeyboardInterrupt:
+            raise _InterruptError from None
         self._position += len(data)
         return data
 

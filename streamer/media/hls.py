@@ -6,6 +6,7 @@ import ssl
 import string
 from collections.abc import Callable, Mapping
 from http.client import HTTPException, HTTPResponse, IncompleteRead
+from typing import Any
 from urllib import request
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -14,11 +15,13 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.padding import PKCS7
 
 from earwitness_core.errors import InputError
+from streamer.media.renditions import audio_only
 from streamer.media.tls import PRIVATE_CA_HINT
-from streamer.media.urls import OPEN_TIMEOUT_S
+from streamer.media.urls import OPEN_TIMEOUT_S, proxy_of
 
 HLS_OPTIONS = {"protocol_whitelist": "none", "http_persistent": "0", "http_multiple": "0"}
-"""FFmpeg then makes no connection of its own."""
+"""FFmpeg then makes no connection of its own and reads no file, so a segment may have any extension, or none."""
+HLS_OPTIONS |= {"extension_picky": "0", "allowed_extensions": "ALL", "allowed_segment_extensions": "ALL"}
 
 _MOST_HELD_MB = 64
 _ENCRYPTED, _PLAYLIST = "crypto+", b"#EXTM3U"
@@ -46,6 +49,11 @@ class _Segment:
         self._response.close()
 
 
+class _Proxies(request.ProxyHandler):
+    def proxy_open(self, req: request.Request, proxy: str, type: str) -> Any:
+        return super().proxy_open(req, proxy, type) if proxy_of(req.full_url) else None
+
+
 class HlsFetcher:
     def __init__(self) -> None:
         self.failure: str | None = None
@@ -54,7 +62,7 @@ class HlsFetcher:
         self._opener.addheaders = [("User-Agent", "Earwitness")]
         # Unlike the default opener, it has no handlers for files or FTP.
         for handler in (
-            request.ProxyHandler(),
+            _Proxies(),
             request.HTTPHandler(),
             request.HTTPSHandler(context=ssl.create_default_context()),
             request.UnknownHandler(),
@@ -74,7 +82,7 @@ class HlsFetcher:
             if url.startswith(_ENCRYPTED):
                 return io.BytesIO(_decrypted(_rest(response), options["key"], options["iv"]))
             if (start := response.read(len(_PLAYLIST))) == _PLAYLIST:
-                return io.BytesIO(_with_absolute_links(start + _rest(response), response.url))
+                return io.BytesIO(_rewritten(start + _rest(response), response.url))
             return _Segment(start, response, self._note)
         except _FAILURES as error:
             self._note(error)
@@ -122,7 +130,7 @@ def _decrypted(data: bytes, key: str, iv: str) -> bytes:
     return unpadder.update(decryptor.update(data) + decryptor.finalize()) + unpadder.finalize()
 
 
-def _with_absolute_links(playlist: bytes, url: str) -> bytes:
+def _rewritten(playlist: bytes, url: str) -> bytes:
     """FFmpeg is not told of redirects, so it would resolve links against the address that it asked for."""
     text = playlist.decode(errors="surrogateescape")
-    return _LINKS.sub(lambda link: urljoin(url, link[0]), text).encode(errors="surrogateescape")
+    return _LINKS.sub(lambda link: urljoin(url, link[0]), audio_only(text)).encode(errors="surrogateescape")

@@ -13,7 +13,7 @@ import av
 from av.container import InputContainer
 
 from earwitness_core.errors import InputError
-from streamer.media.byte_sources import BLOCK, Bytes, FileBytes, PipeBytes, Window
+from streamer.media.byte_sources import BLOCK, Bytes, FileBytes, PipeBytes, Window, interruptible
 from streamer.media.extents import Extent, after_metadata, extent_at
 from streamer.media.headerless import AMBIGUOUS_NOTE, AMBIGUOUS_SUFFIXES, HEADERLESS, suffix_of
 from streamer.media.hls import HLS_OPTIONS, HlsFetcher
@@ -56,6 +56,7 @@ class OpenSource:
 
     def __init__(self, source: Source, name: str, is_feed: bool, resources: ExitStack) -> None:
         self._resources, self._suffix = resources, suffix_of(name)
+        resources.enter_context(interruptible())
         self._relay: SrtRelay | None = None
         self._hls: HlsFetcher | None = None
         self._uses_tls = False

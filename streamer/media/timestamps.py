@@ -2,8 +2,6 @@
 
 import time
 
-import av
-
 from earwitness_core.audio import SAMPLE_RATE
 
 _SLACK_S, _ROUNDING_S = 0.12, 0.002
@@ -12,10 +10,6 @@ _LONGEST_SEGMENT_S = 30.0
 _RECORDED_SLACK_S, _RESTART_S = 0.25, 1.0
 _MOST_FILLED_S = 6 * 3600
 """In one track of a recording, so that a few wild timestamps cannot cost days of work."""
-
-
-def stamp_s(frame: av.AudioFrame) -> float | None:
-    return frame.pts * float(frame.time_base) if frame.pts is not None and frame.time_base else None
 
 
 class RecordedTimestamps:
@@ -27,9 +21,9 @@ class RecordedTimestamps:
         self._following_s: float | None = None
         self._filled_s = 0.0
 
-    def missing_before(self, frame: av.AudioFrame, packet_s: float, position_s: float, is_damaged: bool) -> int:
+    def missing_before(self, stamped_s: float | None, packet_s: float, position_s: float, is_damaged: bool) -> int:
         """In samples at 16 kHz. After damage, a long jump is more likely another recording's clock."""
-        if (stamped_s := stamp_s(frame)) is None:
+        if stamped_s is None:
             return 0
         # FFmpeg makes up the stamps that a container leaves out, and they drift when the rate changes.
         follows_on = self._following_s is not None and abs(stamped_s - self._following_s) < _ROUNDING_S
@@ -51,11 +45,10 @@ class LiveTimestamps:
         self._following_s = 0.0
         self._heard_at = time.monotonic()
 
-    def missing_before(self, frame: av.AudioFrame, packet_s: float, known_lost_samples: int) -> int:
+    def missing_before(self, stamped_s: float | None, packet_s: float, frame_s: float, known_lost_samples: int) -> int:
         """In samples at 16 kHz, beyond those already known to be lost."""
         now = time.monotonic()
         waited_s, self._heard_at = now - self._heard_at, now
-        stamped_s = stamp_s(frame)
         if self._expected_s is None:
             if stamped_s is None:
                 return 0
@@ -72,5 +65,5 @@ class LiveTimestamps:
             elif waited_s > 1:  # a new clock, as when the encoder restarts: only the wait is known to be lost
                 missing_s = waited_s
             start_s = stamped_s
-        self._expected_s = start_s + frame.samples / max(1, frame.sample_rate)
+        self._expected_s = start_s + frame_s
         return round(missing_s * SAMPLE_RATE)

@@ -73,16 +73,19 @@ class TrackDecoder:
             self.failure = error if self._damaged_packets > _MAX_DAMAGED_PACKETS_IN_A_ROW else None
             return
         for frame in frames:
+            stamped_s = pts * self._tick_s if (pts := frame.pts) is not None and self._tick_s else None
+            frame_s = frame.samples / (frame.sample_rate or 1)
             if isinstance(self._timestamps, LiveTimestamps):
-                missing, is_damaged = self._timestamps.missing_before(frame, packet_s, self._lost_samples), True
+                missing = self._timestamps.missing_before(stamped_s, packet_s, frame_s, self._lost_samples)
+                is_damaged = True
             else:
                 position_s = self.position_s + self._lost_samples / SAMPLE_RATE
-                missing = self._timestamps.missing_before(frame, packet_s, position_s, is_damaged)
+                missing = self._timestamps.missing_before(stamped_s, packet_s, position_s, is_damaged)
             self._channels = self._channels or frame.layout.nb_channels
             if missing or self._lost_samples:
                 yield from self._fill(missing, is_damaged)
             self.has_audio, self._damaged_packets = True, 0
-            self.position_s += frame.samples / max(1, frame.sample_rate)
+            self.position_s += frame_s
             try:
                 yield from self._resampler.push(frame)
             except InputError as error:
@@ -108,8 +111,8 @@ class TrackDecoder:
         if not self._is_amr or packet is None:
             return self._codec.decode(packet)
         frames = decode_amr(self._codec, bytes(packet))
-        if frames and packet.time_base:
-            frames[0].pts, frames[0].time_base = packet.pts, packet.time_base
+        if frames:
+            frames[0].pts = packet.pts
         return frames
 
     def _fill(self, missing: int, is_damaged: bool) -> Iterator[Samples | Gap]:

@@ -4,10 +4,14 @@ import ipaddress
 from pathlib import Path
 from urllib.parse import SplitResult, parse_qs, urlsplit
 
+from yarl import URL
+
 from earwitness_core.errors import InputError
+from earwitness_core.proxies import proxy_for
 
 # The protocols that each kind of URL may reach, so that a playlist or a redirect cannot read local files.
-_WEB, _RTMP, _RTSP = "http,https,tcp,tls,crypto", "rtmp,rtmps,tcp,tls", "rtp,udp,tcp,tls"
+_TLS = "tcp,tls,httpproxy"
+_WEB, _RTMP, _RTSP = f"http,https,crypto,{_TLS}", f"rtmp,rtmps,{_TLS}", f"rtp,udp,{_TLS}"
 _PROTOCOLS = {"http": _WEB, "https": _WEB, "rtmp": _RTMP, "rtmps": _RTMP, "rtsp": _RTSP, "rtsps": _RTSP}
 _PROTOCOLS |= {"udp": "udp", "rtp": "rtp,udp", "srt": "srt"}
 
@@ -83,6 +87,8 @@ def ffmpeg_input(url: str) -> tuple[str, dict[str, str]]:
     check_url(url)
     parts, target = _split(url), f"{scheme_of(url)}:{url.partition(':')[2]}"
     options = {"protocol_whitelist": _PROTOCOLS[parts.scheme], "analyzeduration": "500000"}
+    if parts.scheme in ("http", "https", "rtmps"):
+        options["http_proxy"] = proxy_of(url)
     if parts.scheme.startswith("rtsp"):
         options |= {"rtsp_flags": "prefer_tcp", "allowed_media_types": "audio"}
     elif parts.scheme in ("udp", "rtp"):
@@ -100,6 +106,19 @@ def read_timeout_s(url: str) -> float:
     if parts.scheme in ("udp", "rtp", "srt"):
         return _DATAGRAM_TIMEOUT_S
     return _PLAYLIST_TIMEOUT_S if parts.path.lower().endswith(".m3u8") else OPEN_TIMEOUT_S
+
+
+def proxy_of(url: str) -> str:
+    """Empty if there is none. By itself, FFmpeg would take `http_proxy` for TLS too, and ignore `https_proxy`."""
+    parts = _split(url)
+    try:
+        server = URL(f"{'http' if parts.scheme == 'http' else 'https'}://{parts.netloc.rpartition('@')[2]}")
+    except ValueError:
+        raise InputError("the URL is malformed") from None
+    proxy = proxy_for(server)
+    if proxy and proxy.scheme != "http":
+        raise InputError("audio can be fetched only through an http:// proxy")
+    return str(proxy or "")
 
 
 def _split(url: str) -> SplitResult:

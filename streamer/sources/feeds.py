@@ -20,7 +20,7 @@ from streamer.clipping.leg_clock import JITTER_S, STALL_S
 from streamer.connection import Connection
 from streamer.intake import FullError, Intake
 from streamer.media.decode import Decoder
-from streamer.media.gaps import Gap
+from streamer.media.gaps import Gap, Track
 from streamer.media.microphone import is_microphone
 from streamer.media.urls import (
     OPEN_TIMEOUT_S,
@@ -127,11 +127,11 @@ class Feed:
             reader.rest_s = _REST_S
         read_s = 0.0
         with closing(reader.pieces()) as pieces:
-            for _, piece in pieces:
+            for track, piece in pieces:
                 if self._heard_at is None:
                     self._heard_at, self._last_problem, self._has_played = time.monotonic(), "", True
                     log.info("feed connected", stream_id=self._settings.id)
-                self._on_loop(partial(self._take, piece, reader.is_segmented))
+                self._on_loop(partial(self._take, track, piece, reader.is_segmented))
                 audio_s = 0.0 if isinstance(piece, Gap) else len(piece) / SAMPLE_RATE
                 read_s += audio_s
                 self._allowance.spend(audio_s)
@@ -155,12 +155,13 @@ class Feed:
         if not self._connection.is_closed:
             self._connection.leg().cut()
 
-    def _take(self, piece: Samples | Gap, is_segmented: bool) -> None:
+    def _take(self, track: Track, piece: Samples | Gap, is_segmented: bool) -> None:
         if self._connection.is_closed:
             try:
                 self._connection = self._connect()
             except FullError:
                 return
+        self._connection.track = track.number
         leg_clock = self._connection.leg()
         leg_clock.jitter_s = _SEGMENT_JITTER_S if is_segmented else JITTER_S
         leg_clock.stall_s = leg_clock.jitter_s + STALL_S - JITTER_S

@@ -1,66 +1,74 @@
 """A watched folder: each file is sent once, when it has been written in full."""
 
 import asyncio
-import json
+import math
+import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 import structlog
-from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
 from earwitness_core.errors import BusError, describe_failure
-from earwitness_core.messages import Clip, Leg, digest
+from earwitness_core.messages import Clip, Leg
 from earwitness_core.nats.bus import TRANSIENT, describe
 from earwitness_core.settings.ingest import AudioSettings, FolderSettings
 from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clips import read_clips
 from streamer.clipping.windowing import new_connection
-from streamer.connection import fitted_metadata
-from streamer.intake import Intake
+from streamer.connection import Connection, fitted_metadata
+from streamer.intake import FullError, Intake
 from streamer.media.decode import Decoder, display_name
-from streamer.media.files import audio_files
+from streamer.media.files import SKIPPED_NOTE, list_folder
 from streamer.pauses import PauseGate
 from streamer.publish import publish_clips, wait_for_room
+from streamer.sources.sent_files import Progress, SentFiles, Stamp, path_key
 
 log = structlog.get_logger()
 
-_LEAST_POLL_S = 1.0
+_LEAST_POLL_S, _SAVE_S = 1.0, 2.0
 _REST_FACTOR = 50
 """A large folder is listed less often, so that watching it stays near 2% of a core."""
 
 
-class Stamp(NamedTuple):
-    size: int
-    modified_ns: int
-
-
 class FolderWatcher:
     def __init__(self, intake: Intake, settings: FolderSettings, sent: KeyValue) -> None:
-        self._intake, self._settings, self._sent = intake, settings, sent
+        self._intake, self._settings, self._sent = intake, settings, SentFiles(sent)
         self._root = settings.path.expanduser().resolve()
+        self._is_mounted = os.path.ismount(self._root)
         self._seen: dict[Path, tuple[Stamp, float]] = {}
         self._done: dict[Path, Stamp] = {}
+        self._skipped_at: dict[Path, float] = {}
+        self._outage: Connection | None = None
         self._poll_s = _LEAST_POLL_S
 
     async def run(self) -> None:
         while True:
             try:
-                for path, stamp in await asyncio.to_thread(self._settled):
-                    await self._send_once(path, stamp)
+                settled, problem = await asyncio.to_thread(self._look)
+                self._report_outage(problem)
+                records = {path: await self._sent.find(path, stamp) for path, stamp in settled.items()}
+                # An unfinished file goes first, since its trackers are waiting.
+                for path in sorted(settled, key=lambda path: records[path] is None):
+                    await self._send_once(path, settled[path])
                     _raise_if_cancelled()
-            except (*TRANSIENT, BusError) as error:
+            except (*TRANSIENT, BusError, FullError) as error:
                 log.warning("a watched folder must wait", folder=str(self._root), cause=describe(error))
+            _raise_if_cancelled()
             await asyncio.sleep(self._poll_s)
 
-    def _settled(self) -> list[tuple[Path, Stamp]]:
+    def _look(self) -> tuple[dict[Path, Stamp], str | None]:
+        """The files that have settled, and why the folder cannot be read, if it cannot."""
         now, began = time.monotonic(), time.thread_time()
-        stamps = {path: stamp for path in audio_files(self._root) if (stamp := _stamp(path))}
+        listing = list_folder(self._root)
+        stamps = {path: stamp for path in listing.audio if (stamp := _stamp(path))}
         listing_s = time.thread_time() - began
+        is_unmounted = self._is_mounted and not os.path.ismount(self._root)
+        problem = listing.unreadable.pop(self._root, "it is no longer mounted" if is_unmounted else None)
+        self._report_skipped(dict.fromkeys(listing.skipped, f"it is {SKIPPED_NOTE}") | listing.unreadable, now)
         self._done = {path: stamp for path, stamp in self._done.items() if stamps.get(path) == stamp}
         earlier, self._seen = self._seen, {}
         for path, stamp in stamps.items():
@@ -69,36 +77,79 @@ class FolderWatcher:
         quiet = {path: stamp for path, (stamp, since) in self._seen.items() if now - since >= self._settings.settle_s}
         open_files = _being_written(quiet) if quiet else set()
         self._poll_s = max(_LEAST_POLL_S, _REST_FACTOR * listing_s)
-        return [(path, stamp) for path, stamp in quiet.items() if path not in open_files]
+        return {path: stamp for path, stamp in quiet.items() if path not in open_files}, problem
+
+    def _report_skipped(self, causes: dict[Path, str], now: float) -> None:
+        """Each once, when it has stayed long enough not to be a copy's temporary file."""
+        self._skipped_at = {path: self._skipped_at.get(path, now) for path in causes}
+        for path, since in self._skipped_at.items():
+            if now - since >= self._settings.settle_s:
+                self._skipped_at[path] = math.inf
+                log.warning("skipped a file", file=display_name(path), cause=causes[path])
+
+    def _report_outage(self, cause: str | None) -> None:
+        """A folder that is gone shows as a stalled stream, as a dead feed does."""
+        if cause and (self._outage is None or self._outage.is_closed):
+            folder = display_name(self._root)
+            log.error("a watched folder cannot be read", folder=folder, cause=cause)
+            self._outage = self._intake.connect("folder")
+            self._outage.start(
+                f"folder-{self._root.name}", {"folder": folder, "problem": cause, **self._settings.metadata}
+            )
+            self._outage.idle_timeout_s, self._outage.stall_s = math.inf, 0.0
+            self._outage.expect(0)
+        elif self._outage and not cause:
+            log.info("a watched folder is back", folder=display_name(self._root))
+            self._outage.close("the watched folder could not be read until now")
+            self._outage = None
 
     async def _send_once(self, path: Path, stamp: Stamp) -> None:
-        key, record = digest(ascii(str(path))), json.dumps({"version": 1, **stamp._asdict()}).encode()
-        try:
-            is_sent = (await self._sent.get(key)).value == record
-        except NotFoundError:
-            is_sent = False
-        if not is_sent:
+        record = await self._sent.find(path, stamp)
+        if record is None or record.unfinished:
             await wait_for_room(self._intake.js)
             if _stamp(path) != stamp:
                 return
             try:
-                await self._send(path)
+                await self._send(path, stamp, record.unfinished if record else None)
             except (*TRANSIENT, BusError):
                 raise
             except Exception as error:  # not noted as sent, so it is tried again after a restart
                 log.error("a file cannot be sent", file=display_name(path), cause=describe_failure(error))
             else:
-                await self._sent.put(key, record)
+                await self._sent.save(path, stamp, None)
         self._done[path] = stamp
 
-    async def _send(self, path: Path) -> None:
+    async def _send(self, path: Path, stamp: Stamp, earlier: Progress | None) -> None:
         name = path.relative_to(self._root)
         metadata = fitted_metadata({"source": "folder", "file": name, **self._settings.metadata})
-        leg = new_connection(stream_name(str(name.with_suffix(""))), metadata)
+        stream_id = stream_name(str(name.with_suffix("")))
+        if not await self._sent.claim(stream_id, path):
+            stream_id = f"{stream_name(str(name))[:100]}-{path_key(path)}"
+        leg = new_connection(stream_id, metadata)
+        progress = earlier or Progress(connection_id=leg.connection_id, started_at=leg.started_at)
+        leg.connection_id, leg.started_at = progress.connection_id, progress.started_at
+        clips = _resumed(_clips_of(path, leg, self._intake.settings.audio), progress.resume_sample, progress)
+        await self._sent.save(path, stamp, progress)
         log.info("sending a file", stream_id=leg.stream_id, file=metadata["file"])
         with closing(PauseGate(self._intake.pauses, leg.stream_id)) as gate:
-            clips = _clips_of(path, leg, self._intake.settings.audio)
-            await publish_clips(self._intake.js, clips, self._intake.framing, True, gate)
+            sending = asyncio.create_task(publish_clips(self._intake.js, clips, self._intake.framing, True, gate))
+            try:
+                while (await asyncio.wait([sending], timeout=_SAVE_S))[1]:
+                    with suppress(*TRANSIENT):
+                        await self._sent.save(path, stamp, progress)
+                    _raise_if_cancelled()
+                sending.result()
+            finally:
+                while not sending.done():  # a request may lose the cancellation
+                    sending.cancel()
+                    await asyncio.wait([sending], timeout=0.1)
+
+
+def _resumed(clips: Iterator[Clip], first_sample: int, progress: Progress) -> Iterator[Clip]:
+    for clip in clips:
+        if clip.end_sample > first_sample or clip.kind == "end":
+            yield clip
+            progress.sent_sample = max(progress.sent_sample, clip.start_sample)
 
 
 def _raise_if_cancelled() -> None:

@@ -14,6 +14,7 @@ from workers.track.verdict import Judgement
 LOST_NOTE = "its clips were lost, expired or came too late"
 ABANDONED_NOTE = "the source went away without ending the stream"
 MIRROR_NOTE = "this channel repeats channel 0"
+_TRACK_MIRROR_NOTE = "this channel repeats the first of its track"
 
 _LONGEST_GAP_SAMPLES = 30 * SAMPLE_RATE
 """A gap that goes on is announced in pieces of about this length."""
@@ -100,7 +101,8 @@ class EventWriter:
             return []
         self._state.has_ended = True
         problem = self._state.cut_short if self._leg.ended else ABANDONED_NOTE
-        note = problem or (MIRROR_NOTE if self._state.is_mirror else "")
+        mirror_note = _TRACK_MIRROR_NOTE if self._leg.leg.track else MIRROR_NOTE
+        note = problem or (mirror_note if self._state.is_mirror else "")
         end = self._event("end", 0, self._leg.next_sample, note)
         end.verdict, end.score = judgement.verdict, judgement.score
         return [*self._announce_gap(), end]
