@@ -15,6 +15,7 @@ from streamer.clipping.clip_writer import ClipWriter
 from streamer.clipping.leg_clock import JITTER_S, STALL_S, LegClock
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.dispatch import Dispatcher
+from streamer.media.gaps import STOPPED_NOTE
 from streamer.net.pacing import REST_S
 from streamer.outbox import Outbox
 from streamer.pauses import PauseGate
@@ -29,7 +30,6 @@ CALLER, AGENT = 0, 1
 LEG_METADATA = {CALLER: {"leg": "caller"}, AGENT: {"leg": "agent"}}
 HUNG_UP_NOTE = "the connection closed before the stream's end"
 SENDER_PAUSED_NOTE = "the sender paused it"
-STOPPED_NOTE = "Earwitness was stopped"
 HANDSHAKE_S = 10.0
 LONGEST_HOLD_S = 1800
 """A call that rings or is on hold may send nothing at all, so only this ends one whose hang-up was lost."""

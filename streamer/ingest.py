@@ -12,6 +12,7 @@ from nats.aio.client import Client
 from earwitness_core.audio import Framing
 from earwitness_core.errors import BusError, SettingsError
 from earwitness_core.nats import subjects
+from earwitness_core.nats.buckets import open_bucket
 from earwitness_core.nats.bus import ensure_layout
 from earwitness_core.settings import Settings
 from streamer.intake import Intake
@@ -19,7 +20,6 @@ from streamer.media.urls import is_loopback
 from streamer.net.access import Access
 from streamer.net.endpoints import ACCESS, INTAKE, admit, refused
 from streamer.pause_control import PauseControl, controlling_pauses
-from streamer.publish import open_bucket
 from streamer.sources import audiohook, twilio
 from streamer.sources.audiohook_signature import SignatureCheck
 from streamer.sources.audiosocket import running_audiosocket

@@ -10,8 +10,10 @@ from nats.js import JetStreamContext
 
 from earwitness_core.audio import Framing
 from earwitness_core.errors import EarwitnessError
+from earwitness_core.nats.cancelling import cancel_all
 from earwitness_core.settings import Settings
-from streamer.connection import CALLER, STOPPED_NOTE, Connection
+from streamer.connection import CALLER, Connection
+from streamer.media.gaps import STOPPED_NOTE
 from streamer.pauses import Pauses
 
 log = structlog.get_logger()
@@ -91,14 +93,10 @@ class Intake:
 
     async def close(self) -> None:
         self.hang_up_all()
-        for task in self._endless:
-            task.cancel()
-        await asyncio.gather(*self._endless, return_exceptions=True)
+        await cancel_all(self._endless)
         if self._tasks and (unfinished := (await asyncio.wait(self._tasks, timeout=_DRAIN_S))[1]):
             log.warning("stopped before the last clips were stored", streams=len(unfinished))
-            for task in unfinished:
-                task.cancel()
-            await asyncio.wait(unfinished)
+            await cancel_all(unfinished)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

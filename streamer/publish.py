@@ -13,7 +13,6 @@ from earwitness_core.audio import Framing, seconds
 from earwitness_core.errors import BusError
 from earwitness_core.messages import Clip
 from earwitness_core.nats import queues
-from earwitness_core.nats.buckets import open_bucket as open_bucket
 from earwitness_core.nats.bus import TRANSIENT, describe
 from streamer.clipping.context import ContextBuilder
 from streamer.pauses import PauseGate

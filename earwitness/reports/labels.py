@@ -19,18 +19,19 @@ def webvtt(result: ScanResult) -> str:
 
 def findings_csv(outcomes: Iterable[ScanResult | ScanFailure]) -> str:
     """A row for each finding. An input with none, or one that failed, still gets a row."""
-    header = ("source", "file_verdict", "file_score", "duration_s", *_FINDING_COLUMNS, "problems")
+    header = ("source", "file_verdict", "file_score", "duration_s", *_FINDING_COLUMNS, "problems", "track")
     return BYTE_ORDER_MARK + csv_lines([header, *(row for outcome in outcomes for row in _rows(outcome))])
 
 
 def _rows(outcome: ScanResult | ScanFailure) -> Iterator[list[object]]:
     blank = [None] * len(_FINDING_COLUMNS)
     if isinstance(outcome, ScanFailure):
-        yield [outcome.source, "error", None, None, *blank, outcome.error]
+        yield [outcome.source, "error", None, None, *blank, outcome.error, None]
         return
-    findings = [[getattr(finding, column) for column in _FINDING_COLUMNS] for finding in _in_order(outcome)]
-    for cells in findings or [blank]:
-        yield [outcome.source, outcome.verdict, outcome.score, outcome.duration_s, *cells, "; ".join(outcome.problems)]
+    findings = [([getattr(one, column) for column in _FINDING_COLUMNS], one.track) for one in _in_order(outcome)]
+    for cells, track in findings or [(blank, None)]:
+        whole = outcome.source, outcome.verdict, outcome.score, outcome.duration_s
+        yield [*whole, *cells, "; ".join(outcome.problems), track]
 
 
 def _in_order(result: ScanResult) -> list[Finding]:
@@ -38,7 +39,8 @@ def _in_order(result: ScanResult) -> list[Finding]:
 
 
 def _caption(finding: Finding) -> str:
-    return f"{finding.verdict} {finding.content}, score {finding.score:.2f}, channel {finding.channel}"
+    track = "" if finding.track is None else f", track {finding.track}"
+    return f"{finding.verdict} {finding.content}, score {finding.score:.2f}, channel {finding.channel}{track}"
 
 
 def _stamp(position_s: float) -> str:

@@ -10,7 +10,7 @@ from earwitness_core.messages import Clip, Leg
 from earwitness_core.vocabulary import ChannelMode
 from streamer.clipping.track_cutter import TrackCutter
 from streamer.media.decode import Decoder
-from streamer.media.gaps import gaps_as_nan
+from streamer.media.gaps import STOPPED_NOTE, gaps_as_nan
 from streamer.media.microphone import Microphone, is_microphone
 
 Reader = Decoder | Microphone
@@ -36,7 +36,7 @@ def read_clips(
     stop: threading.Event | None = None,
     blank_keypad_tones: bool = False,
 ) -> Iterator[Clip]:
-    """When `paced`, no clip comes before its time, as if the source were playing. `stop` ends the stream cleanly."""
+    """When `paced`, no clip comes before its time, as if the source were playing. `stop` ends the stream early."""
     stop, began = stop or threading.Event(), time.monotonic()
     cutter = TrackCutter(decoder.tracks, connection, channels, blank_keypad_tones)
     for track, block, note in gaps_as_nan(decoder.pieces()):
@@ -45,5 +45,7 @@ def read_clips(
                 stop.wait(max(0.0, began + clip.end_sample / SAMPLE_RATE - time.monotonic()))
             yield clip
         if stop.is_set():
-            break
+            # A microphone has no other end. The rest of any other source goes unheard.
+            yield from cutter.finish(None if isinstance(decoder, Microphone) else STOPPED_NOTE)
+            return
     yield from cutter.finish(decoder.cut_short)

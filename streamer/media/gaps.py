@@ -9,6 +9,7 @@ from earwitness_core.audio import Samples
 from earwitness_core.messages import Clip
 
 DAMAGED_NOTE = "it holds NaN, infinite or undecodable samples"
+STOPPED_NOTE = "Earwitness was stopped"
 LOSS_NOTE = "packets were lost"
 
 

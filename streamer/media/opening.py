@@ -22,8 +22,6 @@ from streamer.media.tls import PRIVATE_CA_HINT, verifying_options
 from streamer.media.urls import OPEN_TIMEOUT_S, NothingArrivedError, ffmpeg_input, is_url, read_timeout_s, scheme_of
 
 STDIN = "-"
-# Tags need not be UTF-8. av 19 always escapes such bytes, and has dropped the argument that av 18 needs for it.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 # The others follow links, and FFmpeg does that without the options that verify a certificate.
 _SINGLE_REQUEST_FORMATS = ",".join(av.formats_available - {"hls", "dash", "concat", "imf"})
 _SIZED_FORMATS = {"w64", "aiff", "caf", "au", "nistsphere", "avi", "matroska", "asf", "flv"}
@@ -162,7 +160,7 @@ def reason_of(error: av.FFmpegError) -> str:
 
 
 def _input(target: str | BinaryIO, options: dict[str, str], **arguments: Any) -> InputContainer:
-    return cast(InputContainer, av.open(target, "r", container_options=options, **arguments, **_ANY_TAGS))
+    return cast(InputContainer, av.open(target, "r", container_options=options, **arguments))
 
 
 def _open_file(path: Path) -> BinaryIO:

@@ -15,6 +15,7 @@ from nats.js.kv import KeyValue
 from earwitness_core.errors import BusError, describe_failure
 from earwitness_core.messages import Clip, Leg
 from earwitness_core.nats.bus import TRANSIENT, describe
+from earwitness_core.nats.cancelling import cancel_all
 from earwitness_core.settings.ingest import AudioSettings, FolderSettings
 from earwitness_core.stream_ids import stream_name
 from streamer.clipping.clips import read_clips
@@ -54,10 +55,8 @@ class FolderWatcher:
                 # An unfinished file goes first, since its trackers are waiting.
                 for path in sorted(settled, key=lambda path: records[path] is None):
                     await self._send_once(path, settled[path])
-                    _raise_if_cancelled()
             except (*TRANSIENT, BusError, FullError) as error:
                 log.warning("a watched folder must wait", folder=str(self._root), cause=describe(error))
-            _raise_if_cancelled()
             await asyncio.sleep(self._poll_s)
 
     def _look(self) -> tuple[dict[Path, Stamp], str | None]:
@@ -137,12 +136,9 @@ class FolderWatcher:
                 while (await asyncio.wait([sending], timeout=_SAVE_S))[1]:
                     with suppress(*TRANSIENT):
                         await self._sent.save(path, stamp, progress)
-                    _raise_if_cancelled()
                 sending.result()
             finally:
-                while not sending.done():  # a request may lose the cancellation
-                    sending.cancel()
-                    await asyncio.wait([sending], timeout=0.1)
+                await cancel_all([sending])
 
 
 def _resumed(clips: Iterator[Clip], first_sample: int, progress: Progress) -> Iterator[Clip]:
@@ -150,12 +146,6 @@ def _resumed(clips: Iterator[Clip], first_sample: int, progress: Progress) -> It
         if clip.end_sample > first_sample or clip.kind == "end":
             yield clip
             progress.sent_sample = max(progress.sent_sample, clip.start_sample)
-
-
-def _raise_if_cancelled() -> None:
-    """nats-py uses `wait_for`, which in Python 3.11 loses a cancellation that comes together with the answer."""
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
 
 
 def _clips_of(path: Path, leg: Leg, audio: AudioSettings) -> Iterator[Clip]:

@@ -1,6 +1,7 @@
 """Recordings with several audio tracks."""
 
 import asyncio
+import csv
 
 import numpy as np
 import pytest
@@ -44,11 +45,13 @@ def places(findings):
 
 
 def test_scan_judges_every_track_and_names_the_fake_one(two, tmp_path):
-    done = cli("scan", two, "--report", tmp_path / "report.html")
+    done = cli("scan", two, "--report", tmp_path / "report.html", "--csv", tmp_path / "findings.csv")
     assert done.returncode == 1
     assert "track 1, channel 2  speech  fake" in done.stdout
     assert "Speech on track 1 from" in done.stdout
     assert "Speech on track 1 from" in (tmp_path / "report.html").read_text()
+    rows = csv.DictReader((tmp_path / "findings.csv").read_text("utf-8-sig").splitlines())
+    assert {(row["track"], row["verdict"]) for row in rows} == {("0", "real"), ("1", "fake")}
     [narrowed] = json_lines(cli("scan", two, "--track", 0, "--json").stdout)
     assert places(narrowed["findings"]) == {(0, 0, "real")}
 
@@ -68,6 +71,12 @@ def test_a_master_with_sixteen_mono_tracks_is_heard_to_the_last(monitor, tmp_pat
     result = monitor.scan(with_tracks(tmp_path / "master.mov", *tracks))
     assert places(result.model_dump()["findings"]) == {(0, 0, "real"), (15, 15, "fake")}
     assert "track 15" in result.explanation
+
+
+def test_one_tracks_echo_in_another_raises_no_incident_there(monitor, tmp_path):
+    prompt = scripted("speech", 8, fake=True)
+    path = with_tracks(tmp_path / "call.mov", 0.1 * np.pad(prompt, (1920, 0))[: len(prompt)], prompt)
+    assert places(monitor.scan(path).model_dump()["findings"]) == {(1, 1, "fake")}
 
 
 def test_a_track_that_cannot_be_decoded_keeps_the_rest_from_being_real(monitor, tmp_path):

@@ -11,13 +11,13 @@ from rich.table import Table
 
 from earwitness import terminal
 from earwitness.evaluation import metrics
+from earwitness.isolation import isolated
 from earwitness.training.allm.asking import Asking, reasons, show_reasons
 from earwitness.training.corpus.composer import read_recording
 from earwitness.training.corpus.manifest import Recording
 from earwitness_core.errors import InputError, OrchestratorError
 from earwitness_core.results import Opinion, ScanFailure
 from earwitness_core.settings import Settings
-from streamer.media.decode import display_name
 from workers.investigate.allm.iclad.case import NoGroundsError, Prompt
 from workers.investigate.components import Component
 from workers.investigate.tools import NoSignalError
@@ -82,16 +82,19 @@ def measure(asking: Asking, recordings: Sequence[Recording], prompt: Prompt) -> 
 
 
 def _examine(asking: Asking, prompt: Prompt, recording: Recording) -> Outcome | ScanFailure:
-    try:
+    def examine() -> Outcome:
         tools = asking.stages.toolkit.open(read_recording(recording))
         whole = Component(recording.domain, 0, tools.duration_s)
-        log_odds = tools.detect(whole, on_stem=False).log_odds
+        try:
+            log_odds = tools.detect(whole, on_stem=False).log_odds
+        except NoSignalError as error:
+            raise InputError(str(error)) from error
         opinion = asking.attempt(partial(asking.orchestrator.comparison.opinion, tools, whole, prompt))
         if opinion is None:
             raise InputError(f"the bank has too few {recording.domain} exemplars with audio; see earwitness adapt")
-    except (InputError, NoSignalError) as error:
-        return ScanFailure(source=display_name(recording.path), error=str(error))
-    return Outcome(recording.is_fake, log_odds, tools.out_of_distribution(whole), opinion)
+        return Outcome(recording.is_fake, log_odds, tools.out_of_distribution(whole), opinion)
+
+    return isolated(recording.path, examine)
 
 
 def _figures(outcomes: Sequence[Outcome]) -> Figures:
