@@ -62,6 +62,8 @@ class Leg(Message):
     """The source's audio track, if it has several. Channels are numbered through all the tracks that are read."""
     started_at: AwareDatetime
     metadata: Metadata = {}
+    can_wait: bool = False
+    """It is a recording whose source waits for the workers, so nothing of it is skipped to keep up."""
 
     @property
     def key(self) -> str:

@@ -99,6 +99,8 @@ class Alert(BaseModel):
     trajectory: str | None = None
     """The language model's own words and calls, when one directed the investigation."""
     opinion: Opinion | None = None
+    connection_id: str | None = None
+    """As in the stream's events. Null in the alerts of 0.2.0 and earlier."""
 
 
 class ContentSpan(BaseModel):

@@ -65,6 +65,14 @@ class PauseStore:
                 return
             pause, revision = await self.read(stream_id)
 
+    async def erase(self, stream_id: str) -> None:
+        """Only a pause that is over. One in force may be all that keeps a card number out of the next call."""
+        await self.open()
+        pause, revision = await self.read(stream_id)
+        if pause and pause.state == "resumed":
+            key = subjects.bucket_key(subjects.PAUSES, stream_id)
+            await self._js.purge_stream(subjects.bucket_stream(subjects.PAUSES), revision + 1, key)
+
     async def replace(self, stream_id: str, pause: Pause, revision: int) -> bool:
         """False if the record has changed since `revision`."""
         try:

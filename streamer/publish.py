@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 _OUTAGE_S = 60
 _LIVE_BURST_S = 60
-_BACKLOG_CHECK_CLIPS, _MAX_BACKLOG = 50, 100
+_BACKLOG_CHECK_CLIPS = 50
 _Result = TypeVar("_Result")
 
 
@@ -57,13 +57,13 @@ async def publish_clips(
             await publish_clip(js, ready)
         sent += 1
         ahead = seconds(clip.end_sample) > time.monotonic() - began + _LIVE_BURST_S
-        if outruns_clock and ahead and sent % _BACKLOG_CHECK_CLIPS == 0:
+        if (clip.leg.can_wait or (outruns_clock and ahead)) and sent % _BACKLOG_CHECK_CLIPS == 0:
             await wait_for_room(js)
 
 
 async def wait_for_room(js: JetStreamContext) -> None:
     waits = 0
-    while await _backlog(js) > _MAX_BACKLOG:
+    while await _backlog(js) > queues.MAX_BACKLOG:
         waits += 1
         if waits == 100:
             log.warning("waiting for the workers to catch up; are they running?")

@@ -145,7 +145,8 @@ async def test_reviews_and_adaptations_reach_a_running_worker(nats_url, settings
         await holds("real")
         assert monitor.scan(fake_voice, 16_000).verdict == "real"
 
-        assert (await shared.erase("call"), await store.erase("call")) == (1, 1)
+        await shared.delete(allowed.exemplar_id)
+        await store.delete(alert.evidence[0].object_name)
         await holds()
         assert await store.get(alert.evidence[0].object_name) is None
 

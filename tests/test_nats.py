@@ -28,7 +28,6 @@ from tests.faults.rig import rig
 from tests.scripted.audio import END_S, ONSET_S
 from tests.scripted.model import score_of, scripted_settings
 from tests.support import FRAMING, cli, json_lines, until
-from workers.erase import erase_stream
 from workers.track.checkpoints import Checkpoints
 
 
@@ -124,7 +123,8 @@ async def test_events_tell_of_gaps_dead_air_and_stalls_and_erasing_leaves_nothin
         system.calls["empty"] = list(Windower(new_connection("empty"), "auto").finish("it could not be read"))
         await system.play_all(speed=1000)
         events, _ = await system.settled()
-        assert await erase_stream(system.js, "line") == 1
+        [erased] = json_lines((await asyncio.to_thread(cli, "erase", "line", "--nats", nats_url, "--json")).stdout)
+        assert erased["legs"] == 1
         assert list(await system.stored(subjects.EVENTS, StreamEvent)) == ["empty"]
         assert await system.count(subjects.CLIPS) == await system.count(subjects.bucket_stream(subjects.PAST_LEGS)) == 1
     assert [(event.event, event.start_s, event.end_s) for event in events["line"]] == [

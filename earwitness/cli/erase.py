@@ -1,21 +1,25 @@
 """`earwitness erase`."""
 
-import json
+import psutil
+from pydantic import ValidationError
 
 from earwitness import terminal
-from earwitness.console.erase import erase
+from earwitness.console.erase import ErasureRequest, erase
 from earwitness.console.state import Stores
+from earwitness_core.errors import InputError, describe_invalid
 from earwitness_core.nats.bus import connect
 from earwitness_core.settings import Settings
 
 
-async def run(url: str | None, stream_id: str, as_json: bool, settings: Settings) -> None:
+async def run(url: str | None, stream_id: str | None, caller: str | None, as_json: bool, settings: Settings) -> None:
+    try:
+        request = ErasureRequest(stream_id=stream_id, caller=caller)
+    except ValidationError as error:
+        raise InputError(describe_invalid(error)) from error
     async with connect(url) as client:
-        counts = await erase(client, await Stores.open(client, settings), stream_id)
+        stores = await Stores.open(client, settings)
+        erasure = await erase(client.jetstream(), stores, settings, request, psutil.Process().username())
     if as_json:
-        print(json.dumps(counts))
-    elif any(counts.values()):
-        found = ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in counts.items())
-        terminal.out.print(f"Erased {stream_id}: its clips and events, {found}.")
+        print(erasure.model_dump_json())
     else:
-        terminal.out.print(f"No record of {stream_id} was found. Any clips and events under that id are erased.")
+        terminal.out.print(erasure.summary, markup=False, soft_wrap=True)

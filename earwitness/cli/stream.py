@@ -55,6 +55,7 @@ async def stream(
         async with connect(url) as client, controlling_pauses(client, settings.nats, stream_id) as control:
             await ensure_layout(client.jetstream(), settings.nats)
             decoder = await asyncio.to_thread(open_source, source, track)
+            connection.can_wait = fast and (source == "-" or not decoder.is_live or bool(decoder.duration_s))
             connection.started_at = datetime.now(UTC)
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, end_cleanly)

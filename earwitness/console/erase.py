@@ -1,29 +1,164 @@
-"""Erases everything that is held about one stream."""
+"""Erases everything that is held about one stream, or about one caller."""
 
-from nats.aio.client import Client
+import asyncio
+import uuid
+from collections.abc import Mapping
+from typing import Annotated, Self
 
-from earwitness.console import names
+import structlog
+from nats.js import JetStreamContext
+from pydantic import BaseModel, Field, computed_field, model_validator
+
 from earwitness.console.mutes import MuteRule
-from earwitness.console.records import purge_subject
-from earwitness.console.reviews import keys_of_stream
+from earwitness.console.phone_numbers import Caller
+from earwitness.console.reviews import Review, keys_of_stream
 from earwitness.console.state import Stores
+from earwitness_core.callers import callers_in
 from earwitness_core.nats import subjects
-from workers.erase import erase_stream
+from earwitness_core.nats.erasures import ErasureRecord, incident_mark, record_erasure
+from earwitness_core.settings import Settings
+from earwitness_core.stream_ids import stream_name
+from streamer.pause_store import PauseStore
+from workers.bank.entries import Entry
+from workers.bank.folder import site_folder
+from workers.erase import erase_connections, find_streams
+
+log = structlog.get_logger()
+
+_COUNTS = ("clips", "legs", "events", "alerts", "recordings", "reviews", "exemplars", "mute_rules")
+_MOST_NAMED = 10
+
+Text = Annotated[str, Field(min_length=1, max_length=4096)]
 
 
-async def erase(client: Client, stores: Stores, stream_id: str) -> dict[str, int]:
-    """Returns how many of each thing went. It works downstream, so that no stage refills what is already erased."""
-    js = client.jetstream()
-    counts = {
-        "legs": await erase_stream(js, stream_id),  # first, since it refuses an id that is a wildcard
-        "alerts": await purge_subject(js, subjects.ALERTS, subjects.alerts(stream_id)),
-        "recordings": await stores.evidence.erase(stream_id),
-        "reviews": await stores.reviews.purge(keys_of_stream(stream_id)),
-        "exemplars": await stores.bank.erase(stream_id),
-    }
-    rules = [rule for rule in await stores.mutes.read(MuteRule) if rule.stream_id == stream_id]
+class ErasureRequest(BaseModel):
+    stream_id: Text | None = None
+    caller: Text | None = None
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.stream_id is None) == (self.caller is None):
+            raise ValueError("give either a stream id or a caller")
+        if "*" in (self.stream_id or ""):
+            raise ValueError("a pattern is not a stream id; erase one stream at a time")
+        return self
+
+
+class Erasure(BaseModel):
+    """What went."""
+
+    erasure_id: str
+    stream_ids: list[str]
+    live: int
+    """The connections that had not ended. The rest of each is dropped unheard."""
+    clips: int
+    legs: int
+    events: int
+    alerts: int
+    recordings: int
+    reviews: int
+    exemplars: int
+    mute_rules: int
+    similar_callers: list[str]
+    """Numbers that end like the one asked for, but may be someone else's. They were not erased."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in _COUNTS}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        found = ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in self.counts.items())
+        text = f"Erased {_some(self.stream_ids) or 'what was left'}: {found}."
+        if not any(self.counts.values()):
+            text = "No record was found, so nothing was erased."
+        if self.live:
+            text += f" {self.live} still live: the rest of such a connection is dropped, and is not monitored."
+        if self.similar_callers:
+            text += (
+                f" Not erased, since it may be someone else: {_some(self.similar_callers)}. If it is the same caller,"
+                " erase it as written here. With console.phone_region set, national and international forms match."
+            )
+        return text
+
+
+async def erase(
+    js: JetStreamContext, stores: Stores, settings: Settings, request: ErasureRequest, author: str
+) -> Erasure:
+    """A caller's calls go one by one, since others may have called on the same stream id."""
+    record = ErasureRecord(erasure_id=uuid.uuid4().hex[:12], erased_by=author)
+    caller = Caller(request.caller, settings.console.phone_region) if request.caller else None
+    folder = site_folder(settings.bank)
+
+    async def exemplars() -> tuple[list[Entry], list[Entry]]:
+        return await stores.bank.entries(with_audio=False), await asyncio.to_thread(folder.entries, with_audio=False)
+
+    def selects(metadata: Mapping[str, str]) -> bool:
+        return caller is None or caller.is_among(callers_in(metadata))
+
+    stream_ids = await find_streams(js, selects) if caller else {stream_name(request.stream_id or "")}
+    erased = await erase_connections(js, stores.evidence, stream_ids, record, selects)
+
+    def is_theirs(stream_id: str | None, incident_id: str | None) -> bool:
+        if caller:
+            return incident_id in erased.incidents
+        return stream_id in stream_ids and incident_id not in erased.kept_incidents
+
+    # Exemplars and reviews can outlast their alerts.
+    shared, own = (
+        [
+            one
+            for one in entries
+            if is_theirs(one.stream_id, one.incident_id) or (caller and caller.is_among(one.callers))
+        ]
+        for entries in await exemplars()
+    )
+    erased.incidents |= {one.incident_id for one in (*shared, *own) if one.incident_id}
+    erased.stream_ids |= {one.stream_id for one in (*shared, *own) if one.stream_id}
+    reviews = [
+        review
+        for stream_id in stream_ids | erased.stream_ids
+        for review in await stores.reviews.read(Review, keys_of_stream(stream_id))
+        if is_theirs(review.stream_id, review.incident_id)
+    ]
+    await record_erasure(js, {incident_mark(review.incident_id) for review in reviews}, record)
+    for review in reviews:
+        await stores.reviews.purge(review.key)
+    await stores.bank.delete(*(one.exemplar_id for one in shared))
+    if own:
+        await asyncio.to_thread(folder.delete, *(one.exemplar_id for one in own))
+
+    def names_them(rule: MuteRule) -> bool:
+        return selects(rule.metadata) if caller else rule.stream_id in stream_ids
+
+    rules = list(filter(names_them, await stores.mutes.read(MuteRule)))
     for rule in rules:
         await stores.mutes.delete(rule.rule_id)
-    await client.publish(names.ERASED, stream_id.encode())
-    await client.flush()
-    return counts | {"mute_rules": len(rules)}
+    for stream_id in stream_ids:
+        await PauseStore(js, settings.nats).erase(stream_id)
+
+    erasure = Erasure(
+        erasure_id=record.erasure_id,
+        stream_ids=sorted(erased.stream_ids),
+        live=erased.live,
+        clips=erased.messages[subjects.CLIPS] + erased.messages[subjects.HELD_CLIPS],
+        legs=erased.legs,
+        events=erased.messages[subjects.EVENTS],
+        alerts=erased.messages[subjects.ALERTS],
+        recordings=erased.recordings,
+        reviews=len(reviews),
+        exemplars=len(shared) + len(own),
+        mute_rules=len(rules),
+        similar_callers=sorted(caller.similar) if caller else [],
+    )
+    # Neither the id nor the number: a log outlives the erasure.
+    log.info(
+        "erased", erasure=record.erasure_id, by=author, what="a caller" if caller else "a stream", **erasure.counts
+    )
+    return erasure
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -11,16 +11,16 @@ import structlog
 from nats.aio.msg import Msg
 from pydantic import BaseModel, ValidationError
 
-from earwitness.console import names
 from earwitness.console.mutes import MuteRule
 from earwitness.console.reviews import Review, alert_retention_s
 from earwitness.console.state import ConsoleState, Stores
 from earwitness.console.webhook import Webhook
-from earwitness_core.errors import describe_invalid
-from earwitness_core.messages import Score
+from earwitness_core.errors import InputError, describe_invalid
+from earwitness_core.messages import Escalation, Score
 from earwitness_core.nats import subjects
-from earwitness_core.nats.bus import TRANSIENT, describe
+from earwitness_core.nats.bus import TRANSIENT, describe, raise_if_cancelled
 from earwitness_core.nats.cursor import Cursor
+from earwitness_core.nats.erasures import FRESH_S, incident_mark
 from earwitness_core.nats.inbox import keep_running
 from earwitness_core.nats.presence import live_workers
 from earwitness_core.results import Alert, StreamEvent
@@ -45,7 +45,6 @@ class Feed:
             subjects.escalations(): self._on_escalation,
             subjects.events(): self._on_event,
             subjects.alerts(): self._on_live_alert,
-            names.ERASED: self._on_erased,
         }
         subscriptions = [await self._console.client.subscribe(subject, cb=call) for subject, call in callbacks.items()]
         try:
@@ -90,10 +89,12 @@ class Feed:
             group.create_task(self._watch_connection(reconnects), name="console-connection")
             keep("console-roll-call", self._call_roll)
             keep("console-expiry", self._expire)
+            keep("console-erasures", self._follow_erasures)
             keep("console-rules", self._follow_rules)
             await catch_up(console.stores.mutes.stream, self._on_rule)
             await console.apply_rules()
             await self._restore_wall()
+            raise_if_cancelled()
             if hook := console.settings.console.webhook:
                 keep("webhook", Webhook(self._js, hook, console.history, console.vitals, console.loaded).run)
             await catch_up(console.stores.reviews.stream, self._on_review)
@@ -129,45 +130,57 @@ class Feed:
         await asyncio.sleep(1)
         await self._console.apply_rules()
 
+    async def _follow_erasures(self) -> None:
+        await self._console.forget_erased()
+        await asyncio.sleep(FRESH_S)
+
     async def _restore_wall(self) -> None:
         store, wall = await Checkpoints.open(self._js), self._console.wall
         for checkpoint, _ in await store.live():
             wall.restore(checkpoint.state, is_live=True, now=time.time())
         for checkpoint in await store.past():
             wall.restore(checkpoint.state, is_live=False, now=time.time())
+        wall.erase(self._console.erasures.has_leg)
         wall.prune(time.time())
 
     async def _on_score(self, message: Msg) -> None:
         with suppress(ValidationError):  # the track worker reports it
-            self._console.wall.add_score(Score.model_validate_json(message.data), time.time())
+            score = Score.model_validate_json(message.data)
+            if not self._console.erasures.has_leg(score.leg):
+                self._console.wall.add_score(score, time.time())
 
     async def _on_escalation(self, message: Msg) -> None:
-        if (reason := message.subject.rpartition(".")[2]) in self._console.vitals.escalations:
+        reason = message.subject.rpartition(".")[2]
+        if reason == subjects.OF_RECORDINGS and (escalation := _parse(Escalation, message)):
+            reason = escalation.reason
+        if reason in self._console.vitals.escalations:
             self._console.vitals.escalations[reason] += 1
 
     async def _on_live_alert(self, message: Msg) -> None:
         """The mirror gets each alert too, but only after the stored ones."""
-        if alert := _parse(Alert, message):
+        if alert := self._alert_in(message):
             self._console.vitals.alerts[alert.state] += 1
             if self._console.history.add(alert, message.data):
                 self._console.announce(alert.stream_id)
-            with suppress(*TRANSIENT):  # the next revision, or reviewing again, repeats it
+            with suppress(InputError, *TRANSIENT):  # the next revision, or reviewing again, repeats it
                 await self._console.complete_review(alert)
 
     def _on_stored_alert(self, message: Msg) -> None:
-        alert = _parse(Alert, message)
+        alert = self._alert_in(message)
         if alert and self._console.history.add(alert, message.data) and self._console.loaded.is_set():
             self._console.announce(alert.stream_id)
 
-    async def _on_erased(self, message: Msg) -> None:
-        self._console.forget(message.data.decode(errors="replace"))
+    def _alert_in(self, message: Msg) -> Alert | None:
+        alert = _parse(Alert, message)
+        return None if alert is None or self._console.erasures.has_alert(alert) else alert
 
     async def _on_event(self, message: Msg) -> None:
         if event := _parse(StreamEvent, message):
             self._console.wall.add_event(event, time.time())
 
     def _on_review(self, message: Msg) -> None:
-        if review := _parse(Review, message):
+        review = _parse(Review, message)
+        if review and incident_mark(review.incident_id) not in self._console.erasures.keys:
             self._console.history.add_review(review)
         else:
             self._console.history.remove_review(self._console.stores.reviews.key_of(message.subject))
@@ -180,6 +193,7 @@ class Feed:
 async def _mirror(cursor: Cursor, handle: Callable[[Msg], None], caught_up: asyncio.Event) -> None:
     async with aclosing(cursor.batches()) as batches:
         async for messages in batches:
+            raise_if_cancelled()
             for message in messages:
                 handle(message)
             if cursor.is_at_end:

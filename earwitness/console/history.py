@@ -1,12 +1,14 @@
 """An index of the stored incidents, in a private SQLite database that lasts as long as the process."""
 
+import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from earwitness.console.filters import Filters
 from earwitness.console.mutes import MuteRule, muting_rule
 from earwitness.console.reviews import Review
 from earwitness.console.rows import Row
+from earwitness_core.nats.erasures import alert_mark, incident_mark
 from earwitness_core.results import Alert
 from earwitness_core.vocabulary import State
 
@@ -20,8 +22,10 @@ CREATE INDEX by_opening ON incidents (opened_at, incident_id);
 CREATE INDEX by_stream ON incidents (stream_id, opened_at);
 CREATE INDEX by_issue ON incidents (issued_at);
 CREATE INDEX waiting ON incidents (state, issued_at, decision, muted_by) WHERE decision IS NULL AND muted_by IS NULL;
-CREATE TABLE alerts (incident_id TEXT PRIMARY KEY, alert);
-CREATE TABLE reviews (incident_id TEXT PRIMARY KEY, key TEXT UNIQUE, stream_id TEXT, decision, reviewed_at, review);
+CREATE TABLE alerts (incident_id TEXT PRIMARY KEY, mark, alert);
+CREATE INDEX by_mark ON alerts (mark);
+CREATE TABLE reviews (
+    incident_id TEXT PRIMARY KEY, key TEXT UNIQUE, stream_id TEXT, decision, reviewed_at, mark, review);
 CREATE TRIGGER forget AFTER DELETE ON incidents BEGIN DELETE FROM alerts WHERE incident_id = old.incident_id; END;
 """
 _WAITING = "INDEXED BY waiting WHERE state = ? AND issued_at >= ? AND decision IS NULL AND muted_by IS NULL"
@@ -51,7 +55,7 @@ class History:
                 self._put(known._replace(opened_at=row.opened_at))
             return False
         self._put(row)
-        self._write("REPLACE INTO alerts VALUES (?, ?)", row.incident_id, as_sent.decode())
+        self._write("REPLACE INTO alerts VALUES (?, ?, ?)", row.incident_id, alert_mark(alert), as_sent.decode())
         return True
 
     def _put(self, row: Row) -> None:
@@ -65,7 +69,8 @@ class History:
         if known and known.reviewed_at > review.reviewed_at:
             return
         facts = (review.incident_id, review.key, review.stream_id, review.decision, review.reviewed_at.timestamp())
-        self._write("REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?)", *facts, review.model_dump_json())
+        mark = incident_mark(review.incident_id)
+        self._write("REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?)", *facts, mark, review.model_dump_json())
         self._write("UPDATE incidents SET decision = ? WHERE incident_id = ?", review.decision, review.incident_id)
 
     def remove_review(self, key: str) -> None:
@@ -85,10 +90,15 @@ class History:
                 if rule_id != row.muted_by:
                     self._write("UPDATE incidents SET muted_by = ? WHERE incident_id = ?", rule_id, row.incident_id)
 
-    def forget(self, stream_id: str | None = None) -> None:
-        """One stream, or everything."""
+    def forget(self) -> None:
         for table in ("incidents", "reviews"):
-            self._write(f"DELETE FROM {table} WHERE ?1 IS NULL OR stream_id = ?1", stream_id)
+            self._write(f"DELETE FROM {table}")
+
+    def erase(self, marks: Collection[str]) -> None:
+        is_marked, listed = "mark IN (SELECT value FROM json_each(?1))", json.dumps(list(marks))
+        is_erased = f"incident_id IN (SELECT incident_id FROM alerts WHERE {is_marked})"
+        self._write(f"DELETE FROM reviews WHERE {is_marked} OR {is_erased}", listed)
+        self._write(f"DELETE FROM incidents WHERE {is_erased}", listed)
 
     def expire(self, before: float) -> None:
         self._write("DELETE FROM incidents WHERE issued_at < ?", before)

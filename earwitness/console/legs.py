@@ -110,7 +110,7 @@ class LegView:
     def status(self, now: float, stall_after_s: float) -> Status:
         if self.has_ended:
             return "ended"
-        if self.has_stalled or now - self.heard_at > stall_after_s:
+        if self.has_stalled or (now - self.heard_at > stall_after_s and not self.leg.can_wait):
             return "stalled"
         if now - self._lost_at < _SKIPPING_FOR_S:
             return "skipping"

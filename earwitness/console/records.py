@@ -26,8 +26,8 @@ class Records:
     def key_of(self, subject: str) -> str:
         return subject.removeprefix(subjects.bucket_key(self._name, ""))
 
-    async def read(self, kind: type[M]) -> list[M]:
-        return [kind.model_validate_json(entry.value or b"") for entry in await bucket_entries(self._bucket)]
+    async def read(self, kind: type[M], pattern: str = ">") -> list[M]:
+        return [kind.model_validate_json(entry.value or b"") for entry in await bucket_entries(self._bucket, pattern)]
 
     async def put(self, key: str, record: BaseModel) -> None:
         await self._bucket.put(key, record.model_dump_json().encode())
@@ -35,12 +35,6 @@ class Records:
     async def delete(self, key: str) -> None:
         await self._bucket.delete(key)
 
-    async def purge(self, pattern: str) -> int:
-        """Unlike `delete`, leaves no marker behind. Returns how many records there were."""
-        return await purge_subject(self._js, self.stream, subjects.bucket_key(self._name, pattern))
-
-
-async def purge_subject(js: JetStreamContext, stream: str, subject: str) -> int:
-    counts = (await js.stream_info(stream, subjects_filter=subject)).state.subjects or {}
-    await js.purge_stream(stream, subject=subject)
-    return sum(counts.values())
+    async def purge(self, key: str) -> None:
+        """Unlike `delete`, leaves no marker behind."""
+        await self._js.purge_stream(self.stream, subject=subjects.bucket_key(self._name, key))

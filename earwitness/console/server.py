@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, closing
 from aiohttp import web
 from nats.aio.client import Client
 
+from earwitness.console import names
 from earwitness.console.feed import Feed
 from earwitness.console.sign_outs import SignOuts
 from earwitness.console.state import ConsoleState, Stores
@@ -18,6 +19,8 @@ from earwitness.console.webhook import ensure_queue
 from earwitness.runtime.listening import listening, split_address
 from earwitness.stages import Stages
 from earwitness_core.errors import SettingsError
+from earwitness_core.nats import subjects
+from earwitness_core.nats.permissions import require_writable
 from earwitness_core.settings import ConsoleSettings
 
 
@@ -47,6 +50,9 @@ async def running_console(
     if settings.console.webhook:
         await ensure_queue(client.jetstream())
     sign_outs = await SignOuts.open(client, settings.nats)
+    await require_writable(
+        client.jetstream(), *(subjects.bucket_key(name, ">") for name in (names.SIGN_OUTS, subjects.ERASURES))
+    )
     application, feed = _application(console, sign_outs, stages, ingest), Feed(console)
     with closing(console.history):
         try:

@@ -9,7 +9,6 @@ from earwitness.console import names
 from earwitness_core.nats.buckets import open_bucket
 from earwitness_core.nats.bus import TRANSIENT
 from earwitness_core.nats.key_set import KeySet
-from earwitness_core.nats.permissions import require_writable
 from earwitness_core.settings import NatsSettings
 
 _KEPT_S = 366 * 86_400
@@ -27,7 +26,6 @@ class SignOuts:
     async def open(cls, client: Client, settings: NatsSettings) -> Self:
         sign_outs = cls(client, settings)
         await open_bucket(sign_outs._js, names.SIGN_OUTS, settings, _KEPT_S, apply_limits=True)
-        await require_writable(sign_outs._js, names.SIGN_OUTS)
         await sign_outs._stored.refresh(sign_outs._js)
         return sign_outs
 

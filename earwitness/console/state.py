@@ -20,6 +20,7 @@ from earwitness.console.vitals import Vitals
 from earwitness.console.wall import Wall
 from earwitness_core.errors import InputError, ModelError
 from earwitness_core.nats.bus import ensure_layout
+from earwitness_core.nats.erasures import erasures_of, fresh_erasures, incident_mark
 from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.nats.presence import Presence
 from earwitness_core.results import Alert
@@ -67,15 +68,20 @@ class ConsoleState:
         """Set when open pages should not wait for their next regular update."""
         self._reviewing, self._muting = asyncio.Lock(), asyncio.Lock()
         self._changed_rules: set[str] = set()
+        self.erasures, self._forgotten = erasures_of(client), set[str]()
 
     def announce(self, stream_id: str | None = None) -> None:
         self.wall.refresh(stream_id)
         self.news.set()
 
-    def forget(self, stream_id: str) -> None:
-        self.history.forget(stream_id)
-        self.wall.remove(stream_id)
-        self.announce(stream_id)
+    async def forget_erased(self) -> None:
+        """Whoever adds to the history or the wall leaves out what `erasures` has by then. This removes the rest."""
+        marks = (await fresh_erasures(self.client.jetstream())).keys
+        if len(marks) > len(self._forgotten):
+            self.history.erase(marks - self._forgotten)
+            self.wall.erase(self.erasures.has_leg)
+            self._forgotten = set(marks)
+            self.announce()
 
     async def review(self, alert: Alert, request: ReviewRequest, reviewer: str) -> Review:
         async with self._reviewing:
@@ -122,10 +128,16 @@ class ConsoleState:
             log.warning("the bank could not learn from a review", incident=alert.incident_id, cause=str(error))
             entry = None
         taught = {"exemplar_id": entry.exemplar_id if entry else None, "awaits_audio": not alert.evidence}
-        return await self._store(review.model_copy(update=taught))
+        return await self._store(review.model_copy(update=taught), alert)
 
-    async def _store(self, review: Review) -> Review:
+    async def _store(self, review: Review, alert: Alert | None = None) -> Review:
         await self.stores.reviews.put(review.key, review)
+        await self.forget_erased()
+        if incident_mark(review.incident_id) in self.erasures.keys or (alert and self.erasures.has_alert(alert)):
+            await self.stores.bank.delete(*filter(None, [review.exemplar_id]))
+            await self.stores.reviews.purge(review.key)
+            self.history.remove_review(review.key)
+            raise InputError("the incident has been erased")
         self.history.add_review(review)
         self.announce(review.stream_id)
         return review

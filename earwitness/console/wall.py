@@ -1,6 +1,7 @@
 """Every stream and the incidents that await review, worst first."""
 
 import math
+from collections.abc import Callable
 from typing import Any, get_args
 
 from earwitness.console.history import History
@@ -65,6 +66,12 @@ class Wall:
         view.reach(state.next_sample, now)
         view.has_ended |= state.ended
         view.not_analysed_s = max(view.not_analysed_s, seconds(state.not_analysed_samples))
+
+    def erase(self, is_erased: Callable[[Leg], bool]) -> None:
+        for stream_id, legs in list(self._streams.items()):
+            self._streams[stream_id] = {key: view for key, view in legs.items() if not is_erased(view.leg)}
+            if not self._streams[stream_id]:
+                self.remove(stream_id)
 
     def remove(self, stream_id: str) -> None:
         self._badges.pop(stream_id, None)

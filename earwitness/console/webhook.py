@@ -20,6 +20,7 @@ from earwitness.console.vitals import Vitals
 from earwitness.subscribe import ensure_durable, parse_alert
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import describe
+from earwitness_core.nats.erasures import fresh_erasures
 from earwitness_core.nats.inbox import inbox_of
 from earwitness_core.proxies import proxy_for
 from earwitness_core.results import Alert
@@ -72,7 +73,7 @@ class Webhook:
 
     async def _handle(self, http: aiohttp.ClientSession, message: Msg) -> None:
         alert, tries = parse_alert(message), message.metadata.num_delivered
-        if alert is None:
+        if alert is None or (await fresh_erasures(self._js)).has_alert(alert):
             return await message.term()
         known = self._history.row(alert.incident_id)
         if tries > 1 and not self._loaded.is_set():

@@ -24,6 +24,8 @@ log = structlog.get_logger()
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 LEASE_S, PRESENCE_S = 6.0, 12.0
+LONGEST_WAIT_S = 86_400
+"""Of a recording for an investigation."""
 TRANSIENT = (nats.errors.Error, TimeoutError, OSError)
 """What a call may raise while the server is away or busy."""
 
@@ -33,6 +35,7 @@ _READS_AT_ONCE = 200
 _BUCKET_TTLS_S = {
     subjects.LIVE_LEGS: 30 * _DAY_S,
     subjects.PAST_LEGS: 3600,
+    subjects.ERASURES: 30 * _DAY_S,
     subjects.LEASES: LEASE_S,
     subjects.WORKERS: PRESENCE_S,
 }
@@ -108,8 +111,12 @@ async def ensure_layout(js: JetStreamContext, settings: NatsSettings, apply_limi
             storage=StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY,
         ),
         StreamConfig(subjects.TRACKING, subjects=[subjects.tracking()], retention=queue, max_age=_DAY_S),
+        StreamConfig(subjects.ESCALATIONS, subjects=[subjects.escalations()], retention=queue, max_age=LONGEST_WAIT_S),
         StreamConfig(
-            subjects.ESCALATIONS, subjects=[subjects.escalations()], retention=queue, max_age=settings.clip_retention_s
+            subjects.HELD_CLIPS,
+            subjects=[subjects.held_clips()],
+            max_age=LONGEST_WAIT_S,
+            storage=StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY,
         ),
         StreamConfig(subjects.ALERTS, subjects=[subjects.alerts()], max_age=alert_retention_s),
         StreamConfig(subjects.EVENTS, subjects=[subjects.events()], max_age=alert_retention_s),
@@ -172,6 +179,12 @@ async def leader_entries(js: JetStreamContext, bucket: str, pattern: str = ">") 
             key, revision = str(stored.subject).removeprefix(prefix), stored.seq or 0
             latest[key] = KeyValue.Entry(bucket, key, stored.data, revision, None, None, None)
     return list(latest.values())
+
+
+def raise_if_cancelled() -> None:
+    """nats-py uses `wait_for`, which in Python 3.11 loses a cancellation that comes together with the answer."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 async def pause(stop: asyncio.Event, duration_s: float) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from base64 import urlsafe_b64encode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from typing import Self
 
@@ -13,11 +13,14 @@ from nats.js.object_store import ObjectStore
 
 from earwitness_core.audio import Samples, as_wav, seconds
 from earwitness_core.nats import subjects
+from earwitness_core.nats.key_set import subjects_in
+from earwitness_core.nats.traces import Owner
 from earwitness_core.results import AudioRef
 from earwitness_core.settings import NatsSettings
 from earwitness_core.vocabulary import Stem
 
 _STREAM = f"OBJ_{subjects.EVIDENCE}"
+_NAMES = f"$O.{subjects.EVIDENCE}.M."
 _DAY_S = 86_400
 _MOST_IN_MEMORY_MB = 256
 _READ_S = 5
@@ -59,6 +62,7 @@ class EvidenceStore:
         return cls(js, await js.object_store(subjects.EVIDENCE))
 
     async def put(self, stream_id: str, name: str, stem: Stem, audio: Samples, start_sample: int) -> AudioRef:
+        """A `name` that begins with the connection's id and a slash is erased with that connection."""
         wav, object_name = as_wav(audio).getvalue(), f"{stream_id}/{name}-{stem}.wav"
         await self._store.put(object_name, wav)
         return AudioRef(
@@ -75,15 +79,19 @@ class EvidenceStore:
             return (await asyncio.wait_for(self._store.get(object_name), _READ_S)).data
         return None
 
-    async def erase(self, stream_id: str) -> int:
-        try:
-            stored = await self._store.list(ignore_deletes=True)
-        except NotFoundError:
-            return 0
-        names = [info.name for info in stored if info.name.startswith(f"{stream_id}/")]
-        for name in names:
+    async def owners(self) -> dict[str, Owner]:
+        """Of every object, by its name."""
+        stored = await subjects_in(self._js, _STREAM, f"{_NAMES}>")
+        names = [urlsafe_b64decode(subject.removeprefix(_NAMES)).decode() for subject in stored]
+        folders = {name: name.split("/")[:-1] or [""] for name in names}
+        return {
+            name: Owner(stream_id=stream_id, connection_id=next(iter(rest), None))
+            for name, (stream_id, *rest) in folders.items()
+        }
+
+    async def delete(self, *object_names: str) -> None:
+        for name in object_names:
             with suppress(NotFoundError):
                 await self._store.delete(name)
-            tombstone = f"$O.{subjects.EVIDENCE}.M.{urlsafe_b64encode(name.encode()).decode()}"
+            tombstone = _NAMES + urlsafe_b64encode(name.encode()).decode()
             await self._js.purge_stream(_STREAM, subject=tombstone)  # it would still name the stream
-        return len(names)

@@ -18,7 +18,7 @@ from nats.js.errors import APIError, NotFoundError
 
 from earwitness_core.errors import MessageError
 from earwitness_core.messages import Message
-from earwitness_core.nats.bus import TRANSIENT, describe, pause
+from earwitness_core.nats.bus import TRANSIENT, describe, pause, raise_if_cancelled
 
 log = structlog.get_logger()
 
@@ -151,6 +151,7 @@ async def keep_running(name: str, work: Callable[[], Awaitable[None]], stop: asy
             if _is_time_to_warn(name, _REPEAT_WARNING_S):
                 log.warning("NATS failed a request; retrying", worker=name, cause=describe(error))
             await pause(stop, 1)
+        raise_if_cancelled()
 
 
 def _is_time_to_warn(topic: str, interval_s: float) -> bool:

@@ -14,10 +14,10 @@ from earwitness_core.nats.bus import TRANSIENT
 
 
 class KeySet:
-    """It only grows. It needs no task, and no permission but to ask for the stream's state."""
+    """It only grows, and its keys have no dots. It needs no permission but to ask for the stream's state."""
 
     def __init__(self, bucket: str) -> None:
-        self._bucket, self._lock = bucket, asyncio.Lock()
+        self._stream, self._lock = subjects.bucket_stream(bucket), asyncio.Lock()
         self.keys: set[str] = set()
         self._version: object = None
         self._asked_at = self._failed_at = -math.inf
@@ -43,25 +43,24 @@ class KeySet:
 
     async def _read(self, js: JetStreamContext) -> None:
         try:
-            info = await _stream_info(js, self._bucket, {})
+            info = await _stream_info(js, self._stream, {})
             if (version := (info["created"], info["state"]["last_seq"])) != self._version:
-                self.keys.update(await keys_of(js, self._bucket))
+                self.keys.update(subject.rpartition(".")[2] for subject in await subjects_in(js, self._stream))
                 self._version = version
         except NotFoundError:
             self._version = None
 
 
-async def keys_of(js: JetStreamContext, bucket: str, pattern: str = ">") -> list[str]:
-    """No value is read. Deleted keys are listed too, unless they were purged."""
-    prefix, keys = subjects.bucket_key(bucket, ""), list[str]()
+async def subjects_in(js: JetStreamContext, stream: str, pattern: str = ">") -> list[str]:
+    """Those that have a message. No message is read."""
+    found: list[str] = []
     while True:
-        page = await _stream_info(js, bucket, {"subjects_filter": prefix + pattern, "offset": len(keys)})
-        found = page["state"].get("subjects") or {}
-        keys += [subject.removeprefix(prefix) for subject in found]
-        if not found or len(keys) >= page.get("total", 0):
-            return keys
+        page = await _stream_info(js, stream, {"subjects_filter": pattern, "offset": len(found)})
+        found += (more := page["state"].get("subjects") or {})
+        if not more or len(found) >= page.get("total", 0):
+            return found
 
 
-async def _stream_info(js: JetStreamContext, bucket: str, request: dict[str, object]) -> dict[str, Any]:
+async def _stream_info(js: JetStreamContext, stream: str, request: dict[str, object]) -> dict[str, Any]:
     """The library's own call cannot ask for a second page of subjects."""
-    return await js._api_request(f"$JS.API.STREAM.INFO.{subjects.bucket_stream(bucket)}", json.dumps(request).encode())
+    return await js._api_request(f"$JS.API.STREAM.INFO.{stream}", json.dumps(request).encode())

@@ -13,7 +13,10 @@ EVENTS, WORKERS = "EARWITNESS_EVENTS", "earwitness_workers"
 EVIDENCE, BANK = "earwitness_evidence", "earwitness_bank"
 EVIDENCE_STREAM = f"OBJ_{EVIDENCE}"
 FILES, PAUSES = "earwitness_files", "earwitness_pauses"
+ERASURES, HELD_CLIPS = "earwitness_erasures", "EARWITNESS_HELD_CLIPS"
 SCREEN_CONSUMER = "screen"
+OF_RECORDINGS = "recording"
+"""In an escalation's subject, in place of its reason: these wait behind all those of live audio."""
 
 PARTITIONS = 16
 
@@ -40,6 +43,10 @@ def control(stream_id: str = "*", action: str = "*") -> str:
 
 def clips(stream_id: str = "*") -> str:
     return f"earwitness.clips.{stream_id}"
+
+
+def held_clips(stream_id: str = "*", leg: str = "*", ref: int | str = "*") -> str:
+    return f"earwitness.held.{stream_id}.{leg}.{ref}"
 
 
 def tracking(partition: int | str = "*", kind: str = "*") -> str:

@@ -3,7 +3,7 @@
 import base64
 from typing import Annotated, Self
 
-from pydantic import Field, HttpUrl, SecretStr, model_validator
+from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
 
 from earwitness_core.settings.section import Seconds, Section
 
@@ -49,7 +49,20 @@ class ConsoleSettings(Section):
     """Summed over the channels."""
     drift_rate: Annotated[float, Field(gt=0, le=1)] = 0.25
     drift_minutes: Annotated[int, Field(ge=2, le=10_080)] = 60
+    phone_region: str | None = None
+    """The country, such as GB, whose national numbers callers are written in. For erasing by number."""
     webhook: WebhookSettings | None = None
+
+    @field_validator("phone_region")
+    @classmethod
+    def _is_a_region(cls, region: str | None) -> str | None:
+        if region is None:
+            return None
+        from phonenumbers import SUPPORTED_REGIONS
+
+        if region.upper() not in SUPPORTED_REGIONS:
+            raise ValueError("it is a country's ISO 3166 code, such as US or GB")
+        return region.upper()
 
     @property
     def needs_login(self) -> bool:

@@ -125,6 +125,7 @@ class FolderWatcher:
         if not await self._sent.claim(stream_id, path):
             stream_id = f"{stream_name(str(name))[:100]}-{path_key(path)}"
         leg = new_connection(stream_id, metadata)
+        leg.can_wait = True
         progress = earlier or Progress(connection_id=leg.connection_id, started_at=leg.started_at)
         leg.connection_id, leg.started_at = progress.connection_id, progress.started_at
         clips = _resumed(_clips_of(path, leg, self._intake.settings.audio), progress.resume_sample, progress)

@@ -100,7 +100,8 @@ async def test_users_text_stays_text_in_pages_reports_and_spreadsheets(console):
     await console.call("PUT", f"{path}/review", json={"decision": "fraud", "note": HOSTILE, "reviewer": "@SUM(A1)"})
     await console.call("POST", "/api/mutes", json={"metadata": {HOSTILE: HOSTILE}, "note": HOSTILE})
     for page in ("/history", f"/incidents/{alert.incident_id}", f"{path}/report", "/mutes"):
-        text = await console.get(page, q=HOSTILE, stream_id="call-1", allowed_voice=HOSTILE)
+        query = {"/history": {"q": HOSTILE}, "/mutes": {"stream_id": "call-1", "allowed_voice": HOSTILE}}
+        text = await console.get(page, **query.get(page, {}))
         assert "=1+1&lt;img" in text and "<img src=x" not in text, page
     [row] = csv.DictReader(io.StringIO((await console.get("/api/incidents.csv")).removeprefix("\ufeff")))
     assert (row["explanation"], row["note"], row["reviewer"]) == (f"'{HOSTILE}", f"'{HOSTILE}", "'@SUM(A1)")

@@ -53,6 +53,8 @@ class Entry(Message):
     """The adaptation that added it. It counts only while that adaptation stands."""
     stream_id: str | None = None
     incident_id: str | None = None
+    callers: list[str] = []
+    """By which it can be erased once its alerts have expired."""
     decision: Decision | None = None
     added_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     audio_digest: str = ""

@@ -177,6 +177,7 @@ class ExemplarBank:
         indexes = {content: index for content in CONTENTS if (index := self.index(voters, content))}
         weights = self._own_history.weights(self.encoder) | self._shared_history.weights(self.encoder)
         self._site = _Site(entries, indexes, weights)
+        self._searches.clear()  # or they would keep erased exemplars
         self.version += 1
 
     def _is_encoded(self, entry: Entry) -> bool:

@@ -14,6 +14,7 @@ from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
 from earwitness_core.audio import SAMPLE_RATE
+from earwitness_core.callers import callers_in
 from earwitness_core.errors import MessageError, ModelError
 from earwitness_core.messages import digest
 from earwitness_core.nats import subjects
@@ -116,17 +117,13 @@ class SharedBank:
             group=alert.stream_id,
             stream_id=alert.stream_id,
             incident_id=alert.incident_id,
+            callers=callers_in(alert.metadata),
             decision=decision,
             playable=True,
             pcm=pcm,
         )
         await self.put(entry)
         return entry
-
-    async def erase(self, stream_id: str) -> int:
-        held = [entry.exemplar_id for entry in await self.entries(with_audio=False) if entry.stream_id == stream_id]
-        await self.delete(*held)
-        return len(held)
 
     async def _heard(self, alert: Alert) -> bytes:
         """The middle of the incident's span, as screening heard it."""

@@ -1,20 +1,21 @@
-"""The investigate worker: suspicious audio first, and the rest when there is none. It skips what it is too late for."""
+"""The investigate worker: suspicious audio first, recordings last. It skips live audio that it is too late for."""
 
 import asyncio
 import time
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 import structlog
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import APIError
 
 from earwitness_core.audio import SAMPLE_RATE
-from earwitness_core.errors import MessageError
-from earwitness_core.messages import Clip, Escalation, Investigation
+from earwitness_core.messages import Clip, Escalation, Investigation, Leg
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import describe, publish_once
+from earwitness_core.nats.erasures import fresh_erasures
 from earwitness_core.nats.evidence_store import EvidenceStore
+from earwitness_core.nats.held_clips import fetch_clip
 from earwitness_core.nats.inbox import ACK_WAIT_S, age_s, decode_or_discard, hand_back, keep_running, open_inbox
 from earwitness_core.nats.presence import Presence
 from earwitness_core.settings import Settings
@@ -27,7 +28,7 @@ SKIPPED_FAILURE = "the workers were overloaded, and skipped it"
 GIVEN_UP_FAILURE = "no worker that took it managed to store an answer"
 
 _HURRY = "the investigations were behind"
-_BY_URGENCY = ("suspicious", "survey", "out_of_distribution")
+_BY_URGENCY = ("suspicious", "survey", "out_of_distribution", subjects.OF_RECORDINGS)
 _MAX_ATTEMPTS = 6
 _PATIENCE_WITH_UNFAMILIAR = 4
 """No open incident waits for these answers, and many calls that start together ask for one each."""
@@ -68,6 +69,22 @@ class _InvestigateWorker:
     async def _handle(self, store: EvidenceStore, message: Msg) -> None:
         if (escalation := await decode_or_discard(Escalation, message)) is None:
             return
+        if not await self._forget_if_erased(store, escalation.leg):
+            answer = await self._answer(store, escalation, message)
+            if not await self._forget_if_erased(store, escalation.leg):
+                subject = subjects.investigations(escalation.leg.stream_id)
+                await publish_once(self._js, subject, answer.encode(), escalation.escalation_id)
+        await message.ack()
+
+    async def _forget_if_erased(self, store: EvidenceStore, leg: Leg) -> bool:
+        """Deletes the evidence that this attempt, or an earlier one, stored too late for the eraser to see."""
+        if not (await fresh_erasures(self._js)).has_leg(leg):
+            return False
+        folder = f"{leg.stream_id}/{leg.connection_id}/"
+        await store.delete(*(name for name in await store.owners() if name.startswith(folder)))
+        return True
+
+    async def _answer(self, store: EvidenceStore, escalation: Escalation, message: Msg) -> Investigation:
         if message.metadata.num_delivered > _MAX_ATTEMPTS:
             answer = _failure(escalation, GIVEN_UP_FAILURE)
         elif self._is_too_late(escalation, message):
@@ -75,22 +92,21 @@ class _InvestigateWorker:
             answer = _failure(escalation, SKIPPED_FAILURE)
         else:
             examined = await self._examine(escalation, message)
-            if escalation.may_alert((answer := examined.answer).log_odds):
+            is_erased = (await fresh_erasures(self._js)).has_leg(escalation.leg)
+            if escalation.may_alert((answer := examined.answer).log_odds) and not is_erased:
                 await _keep_audio(store, examined)
-        subject = subjects.investigations(escalation.leg.stream_id)
-        await publish_once(self._js, subject, answer.encode(), escalation.escalation_id)
-        await message.ack()
+        return answer
 
     def _is_too_late(self, escalation: Escalation, message: Msg) -> bool:
         """Age alone is not enough: after an outage, a short queue of old escalations is soon worked off."""
-        waited_s, behind_s = age_s(message), message.metadata.num_pending * self._usual_s
+        waited_s, behind_s = _lateness_s(escalation, message), message.metadata.num_pending * self._usual_s
         patience = _PATIENCE_WITH_UNFAMILIAR if escalation.reason == "out_of_distribution" else 1
         is_overloaded = min(waited_s, behind_s) > patience * self._settings.investigate.max_lag_s
         return is_overloaded or waited_s > self._settings.track.investigation_deadline_s
 
     async def _examine(self, escalation: Escalation, message: Msg) -> Examined:
         began = self._presence.busy_since = time.monotonic()
-        hurry = _HURRY if age_s(message) > self._settings.investigate.max_lag_s else ""
+        hurry = _HURRY if _lateness_s(escalation, message) > self._settings.investigate.max_lag_s else ""
         try:
             clips = await _fetch_clips(self._js, escalation)
             work = asyncio.ensure_future(asyncio.to_thread(self._investigate, escalation, clips, hurry))
@@ -115,6 +131,10 @@ class _InvestigateWorker:
             self._presence.cpu_s += time.thread_time() - began
 
 
+def _lateness_s(escalation: Escalation, message: Msg) -> float:
+    return 0.0 if escalation.leg.can_wait else age_s(message)
+
+
 def _failure(escalation: Escalation, reason: str) -> Investigation:
     return Investigation(
         escalation_id=escalation.escalation_id,
@@ -128,26 +148,21 @@ def _failure(escalation: Escalation, reason: str) -> Investigation:
 async def _fetch_clips(js: JetStreamContext, escalation: Escalation) -> list[Clip]:
     """Those that are still stored, are the leg's own, and follow each other as a tracker would list them."""
     clips: list[Clip] = []
-    for clip in await asyncio.gather(*(_fetch_clip(js, ref) for ref in escalation.clip_refs)):
-        if clip is None or clip.kind != "audio" or clip.leg.key != escalation.leg.key:
+    for clip in await asyncio.gather(*(fetch_clip(js, escalation.leg, ref) for ref in escalation.clip_refs)):
+        if clip is None or clip.kind != "audio":
             continue
         if not clips or clips[-1].end_sample <= clip.start_sample < clips[0].start_sample + _LONGEST_EXCERPT_SAMPLES:
             clips.append(clip)
     return clips
 
 
-async def _fetch_clip(js: JetStreamContext, ref: int) -> Clip | None:
-    with suppress(NotFoundError, MessageError):
-        return Clip.decode((await js.get_msg(subjects.CLIPS, ref)).data or b"") if 0 < ref < 2**63 else None
-    return None
-
-
 async def _keep_audio(store: EvidenceStore, examined: Examined) -> None:
     """A store that refuses the audio must not hold back the answer."""
     answer = examined.answer
+    name = f"{answer.leg.connection_id}/{answer.escalation_id}"
     try:
         for stem, audio in examined.audio.items():
-            ref = await store.put(answer.leg.stream_id, answer.escalation_id, stem, audio, examined.start_sample)
+            ref = await store.put(answer.leg.stream_id, name, stem, audio, examined.start_sample)
             answer.evidence.append(ref)
     except APIError as error:
         log.warning("could not store evidence audio", stream=answer.leg.stream_id, cause=describe(error))

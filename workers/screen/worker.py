@@ -12,8 +12,10 @@ from earwitness_core.audio import seconds
 from earwitness_core.messages import Clip, Score
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import publish_once
+from earwitness_core.nats.erasures import fresh_erasures
 from earwitness_core.nats.inbox import age_s, decode_or_discard, keep_running, open_inbox
 from earwitness_core.nats.presence import Presence
+from earwitness_core.nats.traces import delete_message
 from earwitness_core.settings import ScreenSettings
 from workers.screen.stage import Screener
 from workers.screen.thinning import SKIPPED_NOTE, Thinner, runs_ahead
@@ -70,7 +72,7 @@ class _ScreenWorker:
         return max(self._batch_size, min(_MAX_TAKEN, round(self._batch_size / self._thinner.share)))
 
     async def _step(self, messages: list[Msg]) -> None:
-        valid = [(message, clip) for message in messages if (clip := await decode_or_discard(Clip, message))]
+        valid = [(message, clip) for message in messages if (clip := await self._open(message))]
         live = [message for message, clip in valid if _is_live(message, clip)]
         self._steer(live, is_empty=not messages or not messages[-1].metadata.num_pending)
         if not valid:
@@ -86,6 +88,15 @@ class _ScreenWorker:
             self._busy_since.remove(began)
             self._presence.busy_since = min(self._busy_since, default=None)
         await asyncio.gather(*map(self._report, (message for message, _ in valid), clips, scores))
+
+    async def _open(self, message: Msg) -> Clip | None:
+        """A source may store a clip just as its call is erased, and is not allowed to delete it."""
+        clip = await decode_or_discard(Clip, message)
+        if clip and (await fresh_erasures(self._js)).has_leg(clip.leg):
+            await delete_message(self._js, subjects.CLIPS, message.metadata.sequence.stream)
+            await message.ack()
+            return None
+        return clip
 
     def _steer(self, live: list[Msg], is_empty: bool) -> None:
         # A clip that is delivered again is old because a worker died, which says nothing of the queue.
@@ -131,7 +142,7 @@ class _ScreenWorker:
 
 
 def _is_live(message: Msg, clip: Clip) -> bool:
-    return not runs_ahead(clip, message.metadata.timestamp.timestamp())
+    return not clip.leg.can_wait and not runs_ahead(clip, message.metadata.timestamp.timestamp())
 
 
 async def run_screen(

@@ -41,8 +41,9 @@ class Checkpoints:
         entries = await bucket_entries(self._live, f"{partition}.*")
         return [(checkpoint, entry.revision) for entry in entries if (checkpoint := _parse(entry))]
 
-    async def past(self) -> list[Checkpoint]:
-        return [checkpoint for entry in await bucket_entries(self._past) if (checkpoint := _parse(entry, True))]
+    async def past(self, partition: int | str = "*") -> list[Checkpoint]:
+        entries = await bucket_entries(self._past, f"{partition}.*")
+        return [checkpoint for entry in entries if (checkpoint := _parse(entry, True))]
 
     async def take_over(self, partition: int) -> list[tuple[Checkpoint, int | None]]:
         """`live`, for the partition's new owner: exact, and rid of deleted and unreadable keys."""
@@ -72,15 +73,10 @@ class Checkpoints:
         if revision:
             await self._purge(subjects.LIVE_LEGS, _key(checkpoint.state.leg), revision)
 
-    async def erase(self, stream_id: str) -> int:
-        """Returns the number of legs. A tracker that still follows one finds out at its next `save`."""
-        erased = set()
-        for name, bucket in ((subjects.LIVE_LEGS, self._live), (subjects.PAST_LEGS, self._past)):
-            for entry in await bucket_entries(bucket, f"{subjects.partition_of(stream_id)}.*"):
-                if (checkpoint := _parse(entry)) and checkpoint.state.leg.stream_id == stream_id:
-                    await self._purge(name, entry.key)
-                    erased.add(entry.key)
-        return len(erased)
+    async def erase(self, *legs: Leg) -> None:
+        for leg in legs:
+            for bucket in (subjects.LIVE_LEGS, subjects.PAST_LEGS):
+                await self._purge(bucket, _key(leg))
 
     async def _purge(self, bucket: str, key: str, up_to_revision: int | None = None) -> None:
         """The bucket's own delete would leave a marker behind for every leg."""

@@ -114,6 +114,7 @@ class EscalationPolicy:
             dismiss_below=self._manifest.experts[stretch.content].real_below,
             covers_start=incident is not None and stretch.start_sample <= incident.first_sample,
             is_survey=reason == "survey",
+            clip_refs=escalation.clip_refs,
         )
         self._send(escalation)
 

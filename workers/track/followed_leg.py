@@ -7,17 +7,23 @@ from nats.aio.msg import Msg
 
 from earwitness_core.audio import seconds
 from earwitness_core.messages import Investigation, Score
+from earwitness_core.nats.bus import LONGEST_WAIT_S
 from earwitness_core.nats.inbox import ACK_WAIT_S
+from earwitness_core.results import StreamEvent
 from earwitness_core.settings import TrackSettings
 from workers.models.manifest import Manifest
 from workers.track.admission import admitted, admitted_answer
 from workers.track.checkpoints import Checkpoint
 from workers.track.events import LOST_NOTE, EventWriter
 from workers.track.stage import Tracker
+from workers.track.verdict import Judgement
 
 log = structlog.get_logger()
 
+ERASED_NOTE = "it was erased"
+
 _IDLE_DEADLINES_TO_END = 3
+_LONGEST_UNKEPT_S = 5
 _SAVE_AFTER_S, _SAVE_AFTER_MESSAGES = ACK_WAIT_S / 3, 64
 _LOOKS_PER_DEADLINE = 4
 
@@ -32,7 +38,8 @@ class FollowedLeg:
         # Early scores wait here unacknowledged, so they are delivered again if this worker dies.
         self._early: dict[int, tuple[Score, Msg]] = {}
         self._asked_at: dict[str, float] = {}
-        self._advanced_at = self._checked_at = time.monotonic()
+        self._advanced_at = self._checked_at = self._kept_at = time.monotonic()
+        self._needed_refs: set[int] | None = None
         self._blocked_at: float | None = None
         self._looked_at = self._saved_at = 0.0
         self._is_abandoned = False
@@ -76,6 +83,31 @@ class FollowedLeg:
         """True again after each further idle deadline, until `on_idle` gives the leg up."""
         waited_s = time.monotonic() - max(self._advanced_at, self._checked_at)
         return waited_s > self._settings.idle_deadline_s and not (self._early or self.checkpoint.state.ended)
+
+    @property
+    def needs_keeping(self) -> bool:
+        interval_s = min(_LONGEST_UNKEPT_S, self._settings.idle_deadline_s / _LOOKS_PER_DEADLINE)
+        return self.checkpoint.state.leg.can_wait and time.monotonic() - self._kept_at > interval_s
+
+    def on_keeping(self, is_busy: bool) -> set[int]:
+        """Returns the clips to hold: those that an investigation may need, and that were needed last time too.
+
+        So a recording that moves on quickly has none copied. While the workers are busy, its source waits for them.
+        """
+        state, self._kept_at = self.checkpoint.state, time.monotonic()
+        if is_busy:
+            self._advanced_at = self._kept_at
+        needed = {ref for asked in state.pending.values() for ref in asked.clip_refs}
+        needed |= {point.clip_ref for scores in state.layers.values() for point in scores.points}
+        earlier, self._needed_refs = self._needed_refs, needed
+        return needed if earlier is None else needed & earlier
+
+    def on_erased(self) -> list[StreamEvent]:
+        """An end for those who saw its start. It says nothing of the caller, or of what was heard."""
+        if not self.checkpoint.events.has_started:
+            return []
+        ends = self._events.on_end(Judgement("uncertain", None, ""))[-1:]
+        return [end.model_copy(update={"metadata": {}, "note": ERASED_NOTE}) for end in ends]
 
     def receive(self, item: Score | Investigation, message: Msg) -> None:
         if isinstance(item, Investigation):
@@ -149,7 +181,7 @@ class FollowedLeg:
 
     def _give_up_on_late_answers(self, now: float) -> None:
         self._asked_at = {asked: self._asked_at.get(asked, now) for asked in self.checkpoint.state.pending}
-        deadline_s = self._settings.investigation_deadline_s
+        deadline_s = LONGEST_WAIT_S if self.checkpoint.state.leg.can_wait else self._settings.investigation_deadline_s
         for escalation, asked_at in self._asked_at.items():
             if now - asked_at > deadline_s:
                 self.has_changed = True

@@ -33,6 +33,7 @@ class Pending(BaseModel):
     dismiss_below: float
     covers_start: bool
     is_survey: bool = False
+    clip_refs: list[int] = []
 
 
 class Incident(BaseModel):
@@ -113,6 +114,7 @@ class Incident(BaseModel):
             incident_id=self.incident_id,
             revision=self.revision,
             stream_id=leg.stream_id,
+            connection_id=leg.connection_id,
             channel=leg.channel,
             state=self.state,
             start_s=start_s,

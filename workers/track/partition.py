@@ -3,28 +3,24 @@
 import asyncio
 import time
 
-import structlog
 from nats.aio.msg import Msg
 from nats.errors import MaxPayloadError
 from nats.js import JetStreamContext
-from nats.js.errors import NotFoundError
 
-from earwitness_core.errors import MessageError
-from earwitness_core.messages import Clip, Escalation, Investigation, Score
-from earwitness_core.nats import subjects
-from earwitness_core.nats.bus import pause, publish_once
+from earwitness_core.messages import Investigation, Leg, Score
+from earwitness_core.nats import queues, subjects
+from earwitness_core.nats.bus import pause
+from earwitness_core.nats.erasures import erasures_of, fresh_erasures
+from earwitness_core.nats.held_clips import hold_clips
 from earwitness_core.nats.inbox import age_s, decode_or_discard, discard, hand_back, keep_running, open_inbox
 from earwitness_core.nats.presence import Presence
-from earwitness_core.results import Alert, StreamEvent
 from earwitness_core.settings import TrackSettings
 from workers.models.manifest import Manifest
 from workers.track.checkpoints import Checkpoint, Checkpoints
-from workers.track.events import event_id
 from workers.track.followed_leg import FollowedLeg
 from workers.track.leases import Leases
-from workers.track.leg_state import LegState
-
-log = structlog.get_logger()
+from workers.track.outlet import send, take_back
+from workers.track.screening_queue import awaits_screening, unscored_clips
 
 _BATCH = 256
 _MAX_MESSAGE_BYTES = 128 * 1024
@@ -46,8 +42,10 @@ class _Partition:
         manifest: Manifest,
         settings: TrackSettings,
         presence: Presence,
+        unchecked: dict[str, Leg],
     ) -> None:
-        self._js, self._store, self._presence = js, store, presence
+        """`unchecked` has the legs that may have been written about since the last look at the erasures."""
+        self._js, self._store, self._presence, self._unchecked = js, store, presence, unchecked
         self._manifest, self._settings = manifest, settings
         self._legs: dict[str, FollowedLeg] = {}
 
@@ -63,6 +61,7 @@ class _Partition:
                         return
                     await self._step(messages)
                 await self._commit_all([leg for leg in self._legs.values() if leg.applied])
+                await self._forget_erased()
         except _PoisonError as poison:
             for message in poison.messages:
                 await discard(message, f"the tracker cannot apply it: {poison.__cause__!r}"[:300])
@@ -71,16 +70,19 @@ class _Partition:
             await hand_back(message for message in held if not message.is_acked)
 
     def _follow(self, checkpoint: Checkpoint, revision: int | None) -> FollowedLeg:
+        self._unchecked[checkpoint.state.leg.key] = checkpoint.state.leg
         return FollowedLeg(checkpoint, revision, self._manifest, self._settings)
 
     async def _step(self, messages: list[Msg]) -> None:
+        await self._forget_erased()
         received = [(found, message) for message in messages if (found := await self._address(message))]
+        await self._keep_waiting([leg for leg in self._legs.values() if leg.needs_keeping])
         for leg in [leg for leg in self._legs.values() if leg.is_idle]:
             if not any(leg is addressee for (addressee, _), _ in received):
-                leg.on_idle(*await _unscored_clips(self._js, leg.checkpoint.state))
+                leg.on_idle(*await unscored_clips(self._js, leg.checkpoint.state))
         for leg in self._legs.values():
             if (ref := leg.hole_before) is not None:
-                leg.on_hole(await _awaits_screening(self._js, leg.checkpoint.state.leg.stream_id, ref))
+                leg.on_hole(await awaits_screening(self._js, leg.checkpoint.state.leg.stream_id, ref))
         began = time.thread_time()
         try:
             for (leg, item), message in received:
@@ -95,6 +97,27 @@ class _Partition:
         await self._commit_all([leg for leg in self._legs.values() if leg.is_due])
         for _, message in received:
             self._presence.latency.observe(age_s(message))
+
+    async def _forget_erased(self) -> None:
+        erasures = await fresh_erasures(self._js)
+        for key, leg in list(self._unchecked.items()):
+            if erasures.has_leg(leg):
+                if followed := self._legs.get(key):
+                    for event in followed.on_erased():
+                        await send(self._js, event)
+                    for message in followed.unacknowledged:
+                        await message.ack()
+                    del self._legs[key]
+                await self._store.erase(leg)
+                await take_back(self._js, leg)
+            if key not in self._legs:
+                del self._unchecked[key]
+
+    async def _keep_waiting(self, recordings: list[FollowedLeg]) -> None:
+        """A recording loses nothing by waiting: its clips are kept, and its source's pause is no stall."""
+        is_busy = bool(recordings) and await queues.backlog(self._js) > queues.MAX_BACKLOG / 2
+        for leg in recordings:
+            await hold_clips(self._js, leg.checkpoint.state.leg, leg.on_keeping(is_busy))
 
     async def _commit_all(self, due: list[FollowedLeg]) -> None:
         # Every commit finishes before any failure is raised, so none runs on behind a restart.
@@ -111,7 +134,8 @@ class _Partition:
             await discard(message, "it is too large, or on another stream's subject")
             return None
         if item.leg.key not in self._legs:
-            if not is_score:  # a leg that awaits an answer is live, so this one is a repeat
+            # A leg that awaits an answer is live, so an answer for any other is a repeat.
+            if not is_score or erasures_of(self._js._nc).has_leg(item.leg):
                 await message.ack()
                 return None
             self._legs[item.leg.key] = self._follow(await self._store.resume(item.leg, self._manifest.id), None)
@@ -123,9 +147,11 @@ class _Partition:
             if checkpoint.outbox:
                 leg.revision = await self._store.save(checkpoint, leg.revision)
                 for event in checkpoint.outbox:
-                    await _send(self._js, event)
+                    await send(self._js, event)
                 checkpoint.outbox = []
             if leg.is_finished or leg.may_retire:
+                if checkpoint.state.leg.can_wait:
+                    await hold_clips(self._js, checkpoint.state.leg, set())
                 await self._store.retire(checkpoint, leg.revision)
                 del self._legs[checkpoint.state.leg.key]
             else:
@@ -146,47 +172,6 @@ def _subjects_of(item: Score | Investigation) -> list[str]:
     return [subjects.scores(stream_id), *([subjects.ends(stream_id)] if item.kind == "end" else [])]
 
 
-async def _send(js: JetStreamContext, event: Alert | Escalation | StreamEvent) -> None:
-    if isinstance(event, Escalation):
-        await publish_once(js, subjects.escalations(event.reason), event.encode(), event.escalation_id)
-        return
-    payload = event.model_dump_json().encode()
-    if isinstance(event, StreamEvent):
-        await publish_once(js, subjects.events(event.stream_id), payload, event_id(event))
-    else:
-        await publish_once(js, subjects.alerts(event.stream_id), payload, f"{event.incident_id}.{event.revision}")
-        log.info("alert", stream=event.stream_id, incident=event.incident_id, state=event.state, score=event.score)
-
-
-async def _awaits_screening(js: JetStreamContext, stream_id: str, before_ref: int) -> bool:
-    """Whether NATS holds an earlier clip of the stream that the screen workers may not have finished."""
-    try:
-        first = await js.get_msg(subjects.CLIPS, await _screened_until(js) + 1, subjects.clips(stream_id), next=True)
-    except NotFoundError:
-        return False
-    return (first.seq or 0) < before_ref
-
-
-async def _screened_until(js: JetStreamContext) -> int:
-    try:
-        floor = (await js.consumer_info(subjects.CLIPS, subjects.SCREEN_CONSUMER)).ack_floor
-    except NotFoundError:
-        return 0
-    return floor.stream_seq if floor else 0
-
-
-async def _unscored_clips(js: JetStreamContext, state: LegState) -> tuple[bool, int]:
-    """Whether the leg's clips are waiting in NATS, and how far they reach, judged by its stream's last clip."""
-    try:
-        stored = await js.get_msg(subjects.CLIPS, subject=subjects.clips(state.leg.stream_id))
-        last = Clip.decode(stored.data or b"")
-        if last.leg.key == state.leg.key:
-            return last.end_sample > state.next_sample or last.kind == "end", last.end_sample
-    except (NotFoundError, MessageError):
-        return False, 0
-    return await _screened_until(js) < (stored.seq or 0), 0
-
-
 async def follow_partition(
     js: JetStreamContext,
     number: int,
@@ -196,9 +181,12 @@ async def follow_partition(
     presence: Presence,
     stop: asyncio.Event,
 ) -> None:
+    unchecked: dict[str, Leg] = {}  # it outlasts a failure, since a write that timed out may still have been stored
+
     async def work() -> None:
         if leases.holds(number):
-            await _Partition(js, await Checkpoints.open(js), manifest, settings, presence).run(number, leases, stop)
+            partition = _Partition(js, await Checkpoints.open(js), manifest, settings, presence, unchecked)
+            await partition.run(number, leases, stop)
         else:
             await pause(stop, 0.5)
 

@@ -9,6 +9,7 @@ from nats.js import JetStreamContext
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import LEASE_S, TRANSIENT, pause
 from earwitness_core.nats.inbox import keep_running
+from earwitness_core.nats.permissions import require_writable
 from earwitness_core.nats.presence import Presence
 from earwitness_core.settings import TrackSettings
 from workers.models.manifest import Manifest
@@ -19,6 +20,7 @@ from workers.track.partition import follow_partition
 async def run_track(
     js: JetStreamContext, manifest: Manifest, settings: TrackSettings, presence: Presence, stop: asyncio.Event
 ) -> None:
+    await require_writable(js, subjects.held_clips())
     leases = Leases(js, await js.key_value(subjects.LEASES))
     running: dict[int, tuple[asyncio.Task[None], asyncio.Event]] = {}
 

@@ -117,18 +117,19 @@ def alerts(
 
 @commands.command()
 def erase(
-    stream_id: Annotated[str, Argument(metavar="STREAM_ID")],
+    stream_id: Annotated[str | None, Argument(metavar="[STREAM_ID]")] = None,
+    caller: Annotated[str | None, Option(metavar="NUMBER", help="Erase every call from this number instead.")] = None,
     nats: Nats = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Erase all that is held about a stream: audio, alerts, events, reviews and exemplars."""
+    """Erase all that is held about a stream or a caller: audio, alerts, events, reviews and exemplars."""
     import asyncio
 
     from earwitness.cli import erase
 
     settings = settings_from(config)
-    asyncio.run(erase.run(nats or settings.nats.url, stream_id, as_json, settings))
+    asyncio.run(erase.run(nats or settings.nats.url, stream_id, caller, as_json, settings))
 
 
 @commands.command()

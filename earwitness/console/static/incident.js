@@ -7,7 +7,7 @@ const parts = (root) => [...root.querySelectorAll("[data-part]")];
 const isPlaying = (root) => [...root.querySelectorAll("audio")].some((audio) => !audio.paused);
 const shown = new Map(parts(document).map((part) => [part.dataset.part, part.innerHTML]));
 let { facts } = byId("incident").dataset;
-let version, lastPlayed;
+let version, lastPlayed, isErased;
 let work = Promise.resolve();
 
 // One at a time, so that the last key pressed is the review that stands.
@@ -32,6 +32,7 @@ async function refresh() {
 }
 
 async function checkForNews() {
+  if (isErased) return;
   const latest = await request(api).then(
     (response) => response.text(),
     (error) => (error.status === 404 ? location.reload() : Promise.reject(error)),
@@ -46,14 +47,18 @@ function review(method, decision) {
   inTurn(() => attempt(() => request(`${api}/review`, method, body).then(checkForNews)));
 }
 
+async function erase() {
+  sessionStorage.erased = (await (await request(`/api/streams/${stream}`, "DELETE")).json()).summary;
+  isErased = true;
+  location.replace("/erase");
+}
+
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.decision) review("PUT", button.dataset.decision);
   if (button?.id === "withdraw") review("DELETE");
   if (button?.id === "ask-erase") byId("erase").showModal();
-  if (button?.id === "confirm-erase") {
-    inTurn(() => attempt(() => request(`/api/streams/${stream}`, "DELETE").then(() => location.assign("/"))));
-  }
+  if (button?.id === "confirm-erase") inTurn(() => attempt(erase));
 });
 
 byId("note").addEventListener("change", () => {

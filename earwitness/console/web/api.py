@@ -1,4 +1,4 @@
-"""The rest of the API: health, streams, mute rules, exemplars, schemas and metrics."""
+"""The rest of the API: health, streams, erasing, mute rules, exemplars, schemas and metrics."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from yarl import URL
 
 from earwitness.console.connections import list_connections
-from earwitness.console.erase import erase
+from earwitness.console.erase import ErasureRequest, erase
 from earwitness.console.metrics import families
 from earwitness.console.mutes import MuteRequest
 from earwitness.console.web.context import (
@@ -68,11 +68,21 @@ async def _streams(request: web.Request) -> web.Response:
 
 
 @routes.delete("/api/streams/{stream_id}")
-async def _erase(request: web.Request) -> web.Response:
-    console, stream_id = request.app[CONSOLE], request.match_info["stream_id"]
-    counts = await erase(console.client, console.stores, stream_id)
-    console.forget(stream_id)
-    return web.json_response(counts)
+async def _erase_stream(request: web.Request) -> web.Response:
+    return await _erase(request, ErasureRequest(stream_id=request.match_info["stream_id"]))
+
+
+@routes.post("/api/erasures")
+async def _erase_as_asked(request: web.Request) -> web.Response:
+    """A number goes in the body, since URLs end up in logs."""
+    return await _erase(request, await body_of(request, ErasureRequest))
+
+
+async def _erase(request: web.Request, wanted: ErasureRequest) -> web.Response:
+    console = request.app[CONSOLE]
+    erasure = await erase(console.client.jetstream(), console.stores, console.settings, wanted, author_of(request))
+    await console.forget_erased()
+    return web.json_response(text=erasure.model_dump_json())
 
 
 @routes.delete("/api/wall/stalled")

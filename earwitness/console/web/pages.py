@@ -11,6 +11,7 @@ from earwitness.console.filters import Filters
 from earwitness.console.web.api import reviewed_exemplars
 from earwitness.console.web.context import CONSOLE, filters_of, incident_of, page
 from earwitness.console.web.incidents import excerpt_of
+from earwitness_core.callers import callers_in
 from earwitness_core.errors import InputError, describe_invalid
 
 routes = web.RouteTableDef()
@@ -68,6 +69,7 @@ async def _incident(request: web.Request) -> web.Response:
         "incident.html",
         alert=alert,
         label=row.label,
+        has_caller=bool(callers_in(row.metadata)),
         facts=console.history.as_json(row),
         review=review,
         rule=rule,
@@ -94,6 +96,12 @@ async def _mutes(request: web.Request) -> web.Response:
 async def _bank(request: web.Request) -> web.Response:
     (entries, older), days = await reviewed_exemplars(request), request.app[CONSOLE].settings.bank.review_retention_days
     return page(request, "bank.html", entries=entries, older=older, retention_days=days)
+
+
+@routes.get("/erase")
+async def _erase(request: web.Request) -> web.Response:
+    row = request.app[CONSOLE].history.row(request.query.get("incident", ""))
+    return page(request, "erase.html", caller=next(iter(callers_in(row.metadata)), "") if row else "")
 
 
 @routes.get("/try")

@@ -1,5 +1,6 @@
 """Sets a clip beside its nearest exemplars, and asks the model for its opinion."""
 
+import weakref
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -23,7 +24,8 @@ _KEPT_EXEMPLARS = 256
 class Comparison:
     def __init__(self, model: AudioLanguageModel, reasoner: Reasoner, bank_folder: Path) -> None:
         self.model, self.reasoner, self._bank_folder = model, reasoner, bank_folder
-        self._heard = lru_cache(_KEPT_EXEMPLARS)(lambda pcm: _hear(from_pcm16(pcm)))
+        self._cached = lru_cache(_KEPT_EXEMPLARS)(lambda pcm: _hear(from_pcm16(pcm)))
+        self._watched: weakref.WeakValueDictionary[int, Entry] = weakref.WeakValueDictionary()
 
     def opinion(self, tools: Toolbox, component: Component, prompt: Prompt, deadline: Deadline) -> Opinion | None:
         """None if the bank has too few exemplars with audio. Raises OrchestratorError for a reply that is not valid."""
@@ -43,7 +45,13 @@ class Comparison:
 
     def case_of(self, entry: Entry, neighbours: Sequence[Neighbour]) -> Case | None:
         examples = self._examples(neighbours)
-        return Case(*self._heard(entry.pcm), examples) if examples else None
+        return Case(*self._heard(entry), examples) if examples else None
+
+    def _heard(self, entry: Entry) -> tuple[Clip, Cues]:
+        if id(entry) not in self._watched:
+            self._watched[id(entry)] = entry
+            weakref.finalize(entry, self._cached.cache_clear)  # so that an erased exemplar's audio goes too
+        return self._cached(entry.pcm)
 
     def _examples(self, neighbours: Sequence[Neighbour]) -> list[Example]:
         """Real and fake in turn, the nearest first, and equally many, so that their number suggests no answer."""
@@ -53,7 +61,7 @@ class Comparison:
         return [self._example(entry) for pair in zip(real, fake, strict=False) for entry in pair]
 
     def _example(self, entry: Entry) -> Example:
-        (clip, cues), stored = self._heard(entry.pcm), entry.rationale
+        (clip, cues), stored = self._heard(entry), entry.rationale
         rationale = Rationale(stored.for_real, stored.for_fake, stored.reconciliation) if stored else None
         return Example(clip, entry.label, cues, rationale)
 
