@@ -18,7 +18,8 @@ from earwitness.console.webhook import Webhook
 from earwitness_core.errors import InputError, describe_invalid
 from earwitness_core.messages import Escalation, Score
 from earwitness_core.nats import subjects
-from earwitness_core.nats.bus import TRANSIENT, describe, raise_if_cancelled
+from earwitness_core.nats.bus import TRANSIENT, describe
+from earwitness_core.nats.cancelling import raise_if_cancelled
 from earwitness_core.nats.cursor import Cursor
 from earwitness_core.nats.erasures import FRESH_S, incident_mark
 from earwitness_core.nats.inbox import keep_running
@@ -94,7 +95,6 @@ class Feed:
             await catch_up(console.stores.mutes.stream, self._on_rule)
             await console.apply_rules()
             await self._restore_wall()
-            raise_if_cancelled()
             if hook := console.settings.console.webhook:
                 keep("webhook", Webhook(self._js, hook, console.history, console.vitals, console.loaded).run)
             await catch_up(console.stores.reviews.stream, self._on_review)

@@ -20,6 +20,7 @@ from earwitness.runtime.listening import listening, split_address
 from earwitness.stages import Stages
 from earwitness_core.errors import SettingsError
 from earwitness_core.nats import subjects
+from earwitness_core.nats.cancelling import cancel_all
 from earwitness_core.nats.permissions import require_writable
 from earwitness_core.settings import ConsoleSettings
 
@@ -62,10 +63,11 @@ async def running_console(
                     group.create_task(application[live.BROADCAST].run(), name="console-broadcast"),
                     group.create_task(sign_outs.keep_saved(), name="console-sign-outs"),
                 ]
-                async with listening(application, host, port) as url:
-                    yield url
-                for task in tasks:
-                    task.cancel()
+                try:
+                    async with listening(application, host, port) as url:
+                        yield url
+                finally:
+                    await cancel_all(tasks)
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 

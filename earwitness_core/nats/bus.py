@@ -181,12 +181,6 @@ async def leader_entries(js: JetStreamContext, bucket: str, pattern: str = ">") 
     return list(latest.values())
 
 
-def raise_if_cancelled() -> None:
-    """nats-py uses `wait_for`, which in Python 3.11 loses a cancellation that comes together with the answer."""
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
-
-
 async def pause(stop: asyncio.Event, duration_s: float) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(stop.wait(), duration_s)

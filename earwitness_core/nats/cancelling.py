@@ -10,3 +10,9 @@ async def cancel_all(tasks: Collection[asyncio.Task[None]]) -> None:
         for task in tasks:
             task.cancel()
         _, tasks = await asyncio.wait(tasks, timeout=0.5)
+
+
+def raise_if_cancelled() -> None:
+    """For a loop in a task group, which cancels its tasks only once."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

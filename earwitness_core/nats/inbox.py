@@ -18,7 +18,8 @@ from nats.js.errors import APIError, NotFoundError
 
 from earwitness_core.errors import MessageError
 from earwitness_core.messages import Message
-from earwitness_core.nats.bus import TRANSIENT, describe, pause, raise_if_cancelled
+from earwitness_core.nats.bus import TRANSIENT, describe, pause
+from earwitness_core.nats.cancelling import raise_if_cancelled
 
 log = structlog.get_logger()
 

@@ -12,7 +12,7 @@ from earwitness.console.state import ConsoleState
 from earwitness.console.wall import Json
 from earwitness.console.web.context import CONSOLE, RefusalError, identity_of
 from earwitness.console.web.sessions import Identity, Sessions
-from earwitness_core.nats.bus import TRANSIENT, raise_if_cancelled
+from earwitness_core.nats.bus import TRANSIENT
 from earwitness_core.nats.presence import ROLES
 
 routes = web.RouteTableDef()
@@ -52,7 +52,6 @@ class Broadcast:
             if self.sockets:
                 with suppress(*TRANSIENT):  # the frames must go on, to tell of the outage
                     await self._sessions.sign_outs.refresh()
-            raise_if_cancelled()
             self._frames.clear()
             due, self._next = self._next, asyncio.Event()
             due.set()
