@@ -28,8 +28,8 @@ def _rows(outcome: ScanResult | ScanFailure) -> Iterator[list[object]]:
     if isinstance(outcome, ScanFailure):
         yield [outcome.source, "error", None, None, *blank, outcome.error, None]
         return
-    findings = [([getattr(one, column) for column in _FINDING_COLUMNS], one.track) for one in _in_order(outcome)]
-    for cells, track in findings or [(blank, None)]:
+    findings = [[getattr(one, column) for column in (*_FINDING_COLUMNS, "track")] for one in _in_order(outcome)]
+    for *cells, track in findings or [[*blank, None]]:
         whole = outcome.source, outcome.verdict, outcome.score, outcome.duration_s
         yield [*whole, *cells, "; ".join(outcome.problems), track]
 

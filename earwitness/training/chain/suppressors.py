@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 import av
+import av.filter
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pywebrtc_audio import NoiseSuppressor

@@ -24,7 +24,7 @@ def through_codec(audio: Samples, codec: str, rate: int = SAMPLE_RATE, bit_rate:
     encoder.sample_rate, encoder.layout, encoder.time_base = rate, "mono", Fraction(1, rate)
     encoder.format = (encoder.codec.audio_formats or [])[0]
     encoder.bit_rate = bit_rate
-    encoder.options = options
+    encoder.options = dict(options)
     encoder.open()
     decoder = av.AudioCodecContext.create({"libmp3lame": "mp3float"}.get(codec, codec), "r")
     assert isinstance(decoder, av.AudioCodecContext)
