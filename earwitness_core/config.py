@@ -10,10 +10,12 @@ from typing import Any, Literal, get_args, get_origin
 
 import structlog
 import yaml
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from earwitness_core.errors import SettingsError, describe_invalid
+from earwitness_core.places import with_home
 from earwitness_core.settings import Section, Settings
+from earwitness_core.yaml_faults import describe_syntax, misreading
 
 PROFILES = Path(__file__).parents[1] / "configs"
 _PREFIX = "EARWITNESS_"
@@ -22,7 +24,7 @@ _MAX_FILE_BYTES, _MAX_DEPTH, _MAX_VALUES = 256 * 1024, 6, 20_000
 
 _KeyPath = tuple[str, ...]
 _Origins = dict[_KeyPath, str]
-_Shape = Literal["section", "list", "mapping", "value"]
+_Shape = Literal["section", "list", "mapping", "secret", "value"]
 
 
 def load_settings(name_or_file: str | Path | None = None) -> Settings:
@@ -51,7 +53,7 @@ def _profiles() -> dict[str, Path]:
 
 
 def _locate(name_or_file: str | Path) -> Path:
-    path = _profiles().get(str(name_or_file).lower(), Path(name_or_file))
+    path = _profiles().get(str(name_or_file).lower(), Path(with_home(name_or_file)))
     if not path.exists():
         raise SettingsError(f"{name_or_file} is neither a file nor a profile ({', '.join(_profiles())})")
     return path
@@ -94,13 +96,16 @@ def _parse(text: bytes | str, source: str, root_key: _KeyPath, origins: _Origins
             return [convert(item, (*key, str(index)), place(item)) for index, item in enumerate(node.value)]
         if not isinstance(node, yaml.MappingNode):
             # A number stays as it is written where it may be text: +4420 is not 4420, and 010 is not 8.
-            is_number = node.tag.endswith((":int", ":float", ":timestamp"))
-            return node.value if is_number or _shape(key[:-1]) == "mapping" else loader.construct_object(node)
+            is_number = node.tag.removeprefix("tag:yaml.org,2002:") in ("int", "float", "timestamp")
+            is_text = _shape(key[:-1]) == "mapping" and not node.tag.startswith("!")
+            return node.value if is_number or is_text else loader.construct_object(node)
         mapping = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise SettingsError(f"{place(key_node)}: expected the name of a setting")
             name = key_node.value if _shape(key) == "mapping" else key_node.value.lower()
+            if cause := misreading(key_node, value_node, is_secret=_shape((*key, name)) == "secret"):
+                raise SettingsError(f"{place(key_node)}: {cause}")
             value = convert(value_node, (*key, name), place(key_node))
             # An empty value, such as a section with every line commented out, keeps the default.
             if value is not None or not _shape((*key, name)):
@@ -112,12 +117,11 @@ def _parse(text: bytes | str, source: str, root_key: _KeyPath, origins: _Origins
         root = loader.get_single_node()
         return convert(root, root_key, place(root)) if root else None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SettingsError(f"{source}{line}: {error.problem}") from None
-    except yaml.reader.ReaderError as error:
-        raise SettingsError(f"{source}: it is not UTF-8 text") from error
-    except (RecursionError, ValueError) as error:
-        raise SettingsError(f"{source}: it is not valid YAML: {error}") from error
+        raise SettingsError(f"{source}, {describe_syntax(error)}") from None
+    except yaml.reader.ReaderError:
+        raise SettingsError(f"{source}: it is not UTF-8 text") from None
+    except (RecursionError, ValueError, KeyError):
+        raise SettingsError(f"{source}: it is not valid YAML") from None
 
 
 def _as_list(value: Any) -> Any:
@@ -154,7 +158,7 @@ def _apply_environment(values: dict[str, Any], origins: _Origins) -> None:
 
 def _from_variable(variable: str, text: str, key: _KeyPath) -> Any:
     """A list or a mapping is written as JSON or one-line YAML, or, for plain values, with commas."""
-    is_structured = _shape(key) != "value" and text.lstrip().startswith(("[", "{"))
+    is_structured = _shape(key) in ("list", "mapping") and text.lstrip().startswith(("[", "{"))
     value = _parse(text, variable, key, {}) if is_structured else text
     return _as_list(value) if _shape(key) == "list" else value
 
@@ -169,7 +173,8 @@ def _walk(section: type[Section]) -> Iterator[tuple[_KeyPath, _Shape]]:
         options = (field.annotation, *get_args(field.annotation))
         nested = next((kind for kind in options if isinstance(kind, type) and issubclass(kind, Section)), None)
         collections: dict[object, _Shape] = {list: "list", dict: "mapping"}
-        yield (name,), collections.get(get_origin(field.annotation), "section" if nested else "value")
+        single: _Shape = "secret" if SecretStr.__name__ in repr(field.annotation) else "value"
+        yield (name,), collections.get(get_origin(field.annotation), "section" if nested else single)
         yield from (((name, *key), shape) for key, shape in (_walk(nested) if nested else ()))
 
 

@@ -55,7 +55,7 @@ async def running_ingest(
 async def _start_sources(running: AsyncExitStack, client: Client, intake: Intake, access: Access) -> None:
     settings = intake.settings.ingest
     for folder in settings.folders:
-        if not folder.path.expanduser().is_dir():
+        if not folder.path.is_dir():
             raise SettingsError(f"ingest.folders: {folder.path} is not a folder")
     if settings.audiosocket.listen:
         await running.enter_async_context(running_audiosocket(intake, access, settings.audiosocket.listen))

@@ -18,7 +18,7 @@ from rich.text import Text
 
 from earwitness import terminal
 from earwitness_core.errors import BusError, InputError, ModelError, describe_failure, is_expected
-from earwitness_core.settings import Settings
+from earwitness_core.settings import NatsSettings, Settings
 from workers.models.gpu.builds import GPU_BUILD, installed_build
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def run(url: str | None, settings: Settings) -> int:
         "models": doctor.models,
         "tools": doctor.tools,
         "bank": doctor.bank,
-        "nats": lambda: asyncio.run(_nats(url)),
+        "nats": lambda: asyncio.run(_nats(url, settings.nats)),
         "portaudio": _portaudio,
         "ffmpeg": doctor.ffmpeg,
     }
@@ -161,12 +161,17 @@ def _portaudio() -> str:
         raise _NoteError("PortAudio finds no microphone") from error
 
 
-async def _nats(url: str | None) -> str:
+async def _nats(url: str | None, settings: NatsSettings) -> str:
+    from earwitness.runtime.local_nats import store_of
     from earwitness.runtime.own_nats import own_nats
     from earwitness_core.nats.bus import connect, without_credentials
+    from earwitness_core.nats.capacity import check_disk, check_server
 
+    if not url:
+        check_disk(store_of(settings), settings)
     async with nullcontext() if url else own_nats() as own, connect(own.url if own else url) as client:
         await client.jetstream().account_info()
+        await check_server(client.jetstream(), settings)
         server = client.connected_server_version
     detail = f"nats-server {server.major}.{server.minor}.{server.patch} with JetStream"
     if (server.major, server.minor) < _OLDEST_SERVER:

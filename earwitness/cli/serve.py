@@ -7,7 +7,7 @@ import structlog
 
 from earwitness.console.server import parse_address, running_console
 from earwitness.runtime.framing import source_framing
-from earwitness.runtime.local_nats import default_store
+from earwitness.runtime.local_nats import store_of
 from earwitness.runtime.own_nats import own_nats
 from earwitness.runtime.service import on_termination, running_workers
 from earwitness.stages import Stages
@@ -25,9 +25,8 @@ async def serve(url: str | None, address: str, with_workers: bool, settings: Set
 
     (host, port), stages, stop = parse_address(address, settings.console), Stages(settings), asyncio.Event()
     on_termination(stop.set)
-    store = settings.nats.store_dir or default_store()
     async with (
-        nullcontext() if url else own_nats(settings, store, _USUAL_NATS_PORT) as server,
+        nullcontext() if url else own_nats(settings, store_of(settings.nats), _USUAL_NATS_PORT) as server,
         connect(nats_url := server.url if server else str(url)) as client,
         running_workers(client.jetstream(), stages, ROLES if with_workers else ()),
         running_ingest(client, settings, source_framing(settings), host) as ingest,

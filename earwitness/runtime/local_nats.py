@@ -21,6 +21,7 @@ from earwitness_core.errors import BusError
 from earwitness_core.nats.access import private_server
 from earwitness_core.nats.owner import HOST
 from earwitness_core.places import state_folder
+from earwitness_core.settings import NatsSettings
 
 INSTALL_HINT = "install it with 'sudo apt-get install nats-server' or 'brew install nats-server'"
 _START_S = 30
@@ -74,8 +75,8 @@ def find_nats_server() -> str | None:
     )
 
 
-def default_store() -> Path:
-    return state_folder() / "nats"
+def store_of(settings: NatsSettings) -> Path:
+    return settings.store_dir or state_folder() / "nats"
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from earwitness.runtime.local_nats import Server, Store, if_free, open_store, ru
 from earwitness.runtime.nats_accounts import guarded
 from earwitness_core.errors import BusError
 from earwitness_core.nats.bus import TRANSIENT, connect, ensure_layout, pause
+from earwitness_core.nats.capacity import check_disk
 from earwitness_core.nats.owner import Login, login_file
 from earwitness_core.settings import Settings
 
@@ -124,6 +125,8 @@ async def own_nats(
     """
     stop = asyncio.Event()
     with open_store(store) as opened, closing(OwnNats(opened, settings)) as server:
+        if store and settings:
+            check_disk(store, settings.nats)
         server.start(if_free(port))
         async with connect(server.url) as client:
             if settings:

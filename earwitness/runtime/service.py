@@ -14,6 +14,7 @@ from earwitness.stages import Stages
 from earwitness_core.nats.bus import ensure_layout, pause
 from earwitness_core.nats.inbox import keep_running
 from earwitness_core.nats.presence import ROLES, Presence, Role, announce
+from earwitness_core.nats.replicas import raise_replicas
 from earwitness_core.settings import NatsSettings, ScreenSettings
 from workers.bank.shared import follow_bank
 from workers.investigate.worker import run_investigate
@@ -74,12 +75,16 @@ def _lanes(settings: ScreenSettings) -> int:
 
 
 async def _keep_layout(js: JetStreamContext, settings: NatsSettings, stop: asyncio.Event) -> None:
-    """A server that restarts comes back without the streams that it held in memory, or with none at all."""
+    """A server that restarts comes back without the streams that it held in memory, or with none at all.
+
+    And a command with other settings may make a bucket with too few copies.
+    """
 
     async def check() -> None:
         stats = js._nc.stats
         reconnects, due = stats["reconnects"], time.monotonic() + _LAYOUT_CHECK_S
         await ensure_layout(js, settings)
+        await raise_replicas(js, settings.replicas)
         while stats["reconnects"] == reconnects and time.monotonic() < due and not stop.is_set():
             await pause(stop, 0.5)
 

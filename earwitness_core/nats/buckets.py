@@ -6,6 +6,7 @@ from nats.js.errors import NotFoundError
 from nats.js.kv import KeyValue
 
 from earwitness_core.nats import subjects
+from earwitness_core.nats.capacity import audio_storage
 from earwitness_core.settings import NatsSettings
 
 
@@ -18,16 +19,15 @@ async def open_bucket(
     holds_audio: bool = False,
     apply_limits: bool = False,
 ) -> KeyValue:
-    """A `ttl_s` of 0 is for ever. A bucket that exists changes only with `apply_limits`, and never loses replicas."""
+    """A `ttl_s` of 0 is for ever. A bucket that exists changes only with `apply_limits`."""
     try:
         bucket = await js.key_value(name)
     except NotFoundError:
-        storage = StorageType.MEMORY if holds_audio and not settings.audio_on_disk else StorageType.FILE
+        storage = audio_storage(settings) if holds_audio else StorageType.FILE
         return await js.create_key_value(bucket=name, ttl=ttl_s, storage=storage, replicas=settings.replicas)
     if apply_limits:
         config = (await js.stream_info(subjects.bucket_stream(name))).config
-        replicas = max(config.num_replicas or 1, settings.replicas)
-        if (config.max_age or 0, config.num_replicas or 1) != (ttl_s, replicas):
+        if (config.max_age or 0) != ttl_s:
             # With no window given, the server picks one that fits within the new age.
-            await js.update_stream(config.evolve(max_age=ttl_s, num_replicas=replicas, duplicate_window=0))
+            await js.update_stream(config.evolve(max_age=ttl_s, duplicate_window=0))
     return bucket

@@ -17,6 +17,7 @@ from earwitness_core.errors import BusError
 from earwitness_core.nats import subjects
 from earwitness_core.nats.access import connection_options
 from earwitness_core.nats.buckets import open_bucket
+from earwitness_core.nats.capacity import audio_storage, byte_limits, naming_a_small_store
 from earwitness_core.nats.owner import OwnerClient
 from earwitness_core.settings import NatsSettings
 
@@ -107,8 +108,8 @@ async def ensure_layout(js: JetStreamContext, settings: NatsSettings, apply_limi
             subjects.CLIPS,
             subjects=[subjects.clips()],
             max_age=settings.clip_retention_s,
-            max_bytes=settings.clip_store_mb << 20,
-            storage=StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY,
+            max_bytes=byte_limits(settings)[subjects.CLIPS],
+            storage=audio_storage(settings),
         ),
         StreamConfig(subjects.TRACKING, subjects=[subjects.tracking()], retention=queue, max_age=_DAY_S),
         StreamConfig(subjects.ESCALATIONS, subjects=[subjects.escalations()], retention=queue, max_age=LONGEST_WAIT_S),
@@ -116,19 +117,20 @@ async def ensure_layout(js: JetStreamContext, settings: NatsSettings, apply_limi
             subjects.HELD_CLIPS,
             subjects=[subjects.held_clips()],
             max_age=LONGEST_WAIT_S,
-            storage=StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY,
+            storage=audio_storage(settings),
         ),
         StreamConfig(subjects.ALERTS, subjects=[subjects.alerts()], max_age=alert_retention_s),
         StreamConfig(subjects.EVENTS, subjects=[subjects.events()], max_age=alert_retention_s),
     ):
         config = config.evolve(duplicate_window=_DUPLICATE_WINDOW_S, num_replicas=settings.replicas)
-        await ensure_stream(js, config, apply_limits)
+        with naming_a_small_store(settings):
+            await ensure_stream(js, config, apply_limits)
     for bucket, ttl_s in _BUCKET_TTLS_S.items():
         await open_bucket(js, bucket, settings, ttl_s, apply_limits=apply_limits)
 
 
 async def ensure_stream(js: JetStreamContext, config: StreamConfig, apply_limits: bool) -> None:
-    """No process's defaults make a stream less safe: it never moves from memory to disk, nor loses replicas."""
+    """No process's defaults make a stream less safe: it never moves from memory to disk."""
     name = str(config.name)
     try:
         current = (await js.stream_info(name)).config
@@ -139,11 +141,7 @@ async def ensure_stream(js: JetStreamContext, config: StreamConfig, apply_limits
     except NotFoundError:
         await js.add_stream(config)
         return
-    wanted = current.evolve(
-        max_age=config.max_age,
-        max_bytes=config.max_bytes or -1,
-        num_replicas=max(current.num_replicas or 1, config.num_replicas or 1),
-    )
+    wanted = current.evolve(max_age=config.max_age, max_bytes=config.max_bytes or -1)
     if apply_limits and wanted != current:
         await js.update_stream(wanted)
 
@@ -153,17 +151,22 @@ async def publish_once(js: JetStreamContext, subject: str, payload: bytes, messa
     return (await js.publish(subject, payload, headers={"Nats-Msg-Id": message_id})).seq
 
 
+async def bucket_keys(bucket: KeyValue, pattern: str = ">") -> list[str]:
+    """Deleted ones too. The library's watch, which its `keys` uses, can end early and miss keys being overwritten."""
+    prefix = subjects.bucket_key(bucket._name, "")
+    state = (await bucket._js.stream_info(subjects.bucket_stream(bucket._name), prefix + pattern)).state
+    return [subject.removeprefix(prefix) for subject in state.subjects or {}]
+
+
 async def bucket_entries(bucket: KeyValue, pattern: str = ">") -> list[KeyValue.Entry]:
-    """Quick for many keys. A watch would be quicker, but misses keys that are being overwritten."""
+    """Quick for many keys."""
 
     async def read(key: str) -> KeyValue.Entry | None:
         with suppress(NotFoundError):
             return await bucket.get(key)
         return None
 
-    prefix = subjects.bucket_key(bucket._name, "")
-    state = (await bucket._js.stream_info(subjects.bucket_stream(bucket._name), prefix + pattern)).state
-    keys, entries = [subject.removeprefix(prefix) for subject in state.subjects or {}], list[KeyValue.Entry]()
+    keys, entries = await bucket_keys(bucket, pattern), list[KeyValue.Entry]()
     for start in range(0, len(keys), _READS_AT_ONCE):
         entries += filter(None, await asyncio.gather(*map(read, keys[start : start + _READS_AT_ONCE])))
     return entries

@@ -7,22 +7,22 @@ from contextlib import suppress
 from typing import Self
 
 from nats.js import JetStreamContext
-from nats.js.api import DiscardPolicy, ObjectStoreConfig, StorageType
+from nats.js.api import DiscardPolicy, ObjectStoreConfig
 from nats.js.errors import DigestMismatchError, NotFoundError
 from nats.js.object_store import ObjectStore
 
 from earwitness_core.audio import Samples, as_wav, seconds
 from earwitness_core.nats import subjects
+from earwitness_core.nats.capacity import audio_storage, byte_limits, naming_a_small_store
 from earwitness_core.nats.key_set import subjects_in
 from earwitness_core.nats.traces import Owner
 from earwitness_core.results import AudioRef
 from earwitness_core.settings import NatsSettings
 from earwitness_core.vocabulary import Stem
 
-_STREAM = f"OBJ_{subjects.EVIDENCE}"
+_STREAM = subjects.EVIDENCE_STREAM
 _NAMES = f"$O.{subjects.EVIDENCE}.M."
 _DAY_S = 86_400
-_MOST_IN_MEMORY_MB = 256
 _READ_S = 5
 
 
@@ -33,9 +33,7 @@ class EvidenceStore:
     @classmethod
     async def open(cls, js: JetStreamContext, settings: NatsSettings, apply_limits: bool = False) -> Self:
         """Creates the store if it is missing. Only workers `apply_limits`, so that no reader shortens retention."""
-        storage = StorageType.FILE if settings.audio_on_disk else StorageType.MEMORY
-        megabytes = settings.evidence_store_mb
-        max_bytes = (megabytes if settings.audio_on_disk else min(megabytes, _MOST_IN_MEMORY_MB)) << 20
+        storage, max_bytes = audio_storage(settings), byte_limits(settings)[_STREAM]
         max_age = settings.evidence_retention_days * _DAY_S
         try:
             current = (await js.stream_info(_STREAM)).config
@@ -48,7 +46,8 @@ class EvidenceStore:
             config = ObjectStoreConfig(
                 subjects.EVIDENCE, ttl=max_age, max_bytes=max_bytes, storage=storage, replicas=settings.replicas
             )
-            await js.create_object_store(subjects.EVIDENCE, config)
+            with naming_a_small_store(settings):
+                await js.create_object_store(subjects.EVIDENCE, config)
             current = (await js.stream_info(_STREAM)).config
         elif not apply_limits:
             return cls(js, await js.object_store(subjects.EVIDENCE))
@@ -58,7 +57,8 @@ class EvidenceStore:
             discard=DiscardPolicy.OLD, max_age=max_age, max_bytes=max_bytes, duplicate_window=window_s
         )
         if wanted != current:
-            await js.update_stream(wanted)
+            with naming_a_small_store(settings):
+                await js.update_stream(wanted)
         return cls(js, await js.object_store(subjects.EVIDENCE))
 
     async def put(self, stream_id: str, name: str, stem: Stem, audio: Samples, start_sample: int) -> AudioRef:

@@ -5,18 +5,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
 
-from earwitness_core.settings.section import Seconds, Section
+from earwitness_core.settings.section import NameOrPath, Seconds, Section
 
 
 class AllmSettings(Section):
-    model: str | None = None
+    model: NameOrPath | None = None
     """With `url`, the endpoint's name for its model. Without, a trained model's folder, or Qwen2.5-Omni's id or
     folder. The bundled small model if not set."""
     adapter: Path | None = None
     """A LoRA adapter for Qwen2.5-Omni, such as the ToolDF authors' checkpoint."""
     tooldf_checkout: Path | None = None
     """A copy of the ToolDF authors' repository, to take their prompt and tool schemas from."""
-    tool_template: str = "Qwen/Qwen2.5-0.5B-Instruct"
+    tool_template: NameOrPath = "Qwen/Qwen2.5-0.5B-Instruct"
     """The model, by id or folder, whose chat template frames their schemas as they were framed in training."""
     comparison: Literal["pairwise", "knowledge", "simple", "none"] = "pairwise"
     timeout_s: Seconds = 45

@@ -28,7 +28,10 @@ def _address(value: object) -> object:
 
 
 def _network(value: object) -> object:
-    return ipaddress.ip_network(value.strip(), strict=False) if isinstance(value, str) else value
+    try:
+        return ipaddress.ip_network(value.strip(), strict=False) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("expected an address or a network, such as 10.0.0.0/8") from None
 
 
 def _port_range(value: object) -> object:
@@ -147,6 +150,7 @@ class IngestSettings(Section):
     @classmethod
     def _ids_differ(cls, feeds: list[FeedSettings]) -> list[FeedSettings]:
         ids = [feed.id for feed in feeds]
-        if repeated := next((name for name in ids if ids.count(name) > 1), None):
-            raise ValueError(f"two feeds have the id {repeated}")
+        for place, name in enumerate(ids):
+            if ids.index(name) < place:
+                raise ValueError(f"feeds {ids.index(name) + 1} and {place + 1} have the same id")
         return feeds

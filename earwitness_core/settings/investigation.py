@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from earwitness_core.settings.section import Seconds, Section
+from earwitness_core.settings.section import NameOrPath, Seconds, Section
 from earwitness_core.vocabulary import Content, Device, Orchestration
 
 
 class OutsideExpertSettings(Section):
     """An ONNX detector that takes a batch of 16 kHz waveforms of one length."""
 
-    model: str
+    model: NameOrPath
     """An .onnx file, a folder, or a Hugging Face repository id."""
     file: str | None = None
     revision: str | None = None

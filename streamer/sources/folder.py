@@ -38,7 +38,7 @@ _REST_FACTOR = 50
 class FolderWatcher:
     def __init__(self, intake: Intake, settings: FolderSettings, sent: KeyValue) -> None:
         self._intake, self._settings, self._sent = intake, settings, SentFiles(sent)
-        self._root = settings.path.expanduser().resolve()
+        self._root = settings.path.resolve()
         self._is_mounted = os.path.ismount(self._root)
         self._seen: dict[Path, tuple[Stamp, float]] = {}
         self._done: dict[Path, Stamp] = {}

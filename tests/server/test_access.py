@@ -184,7 +184,7 @@ async def test_with_no_token_another_user_subscribes_as_documented(tmp_path, mon
         stored = await evidence.put("call", "a", "mixture", np.zeros(960_000, np.float32), 0)
         js = client.jetstream()
         live = await client.subscribe(subjects.events())
-        await client.flush()
+        await js.account_info()  # the library's flush can overtake the subscription
         await owner.jetstream().publish(subjects.events("call"), b"event")
         assert (await live.next_msg(30)).data == b"event"
         replayed = await js.subscribe(subjects.events(), ordered_consumer=True)
@@ -288,6 +288,10 @@ async def test_with_both_tokens_the_owners_commands_need_no_flag(tmp_path, real)
         assert sent.returncode == 0, sent.stderr
         async with connect(url) as owner:
             assert (await owner.jetstream().stream_info(CLIPS)).state.messages
+        async with stranger(url, user="producer", password=INGEST) as producer:
+            for name, action in (("call", "pause"), ("a.b@host", "pause"), ("call", "resume")):
+                answer = await producer.request(subjects.control(name, action), timeout=30)
+                assert json.loads(answer.data)["paused"] == (action == "pause")
         other = variables() | {"XDG_STATE_HOME": str(tmp_path / "other")}
         refused = await asyncio.to_thread(cli, "alerts", "--no-follow", "--nats", url, env=other)
         assert refused.returncode == 2 and "Authorization" in refused.stderr

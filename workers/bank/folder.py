@@ -80,4 +80,4 @@ def bundled_folder() -> BankFolder:
 
 
 def site_folder(settings: BankSettings) -> BankFolder:
-    return BankFolder(settings.dir.expanduser() if settings.dir else state_folder() / "bank")
+    return BankFolder(settings.dir or state_folder() / "bank")

@@ -4,14 +4,14 @@ import asyncio
 import io
 import time
 import wave
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Self
 
 import structlog
 from nats.js import JetStreamContext
-from nats.js.api import StorageType
+from nats.js.api import ConsumerConfig, StorageType
 from nats.js.errors import NotFoundError
-from nats.js.kv import KeyValue
+from nats.js.kv import KV_OP, KeyValue
 
 from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.callers import callers_in
@@ -19,7 +19,8 @@ from earwitness_core.errors import MessageError, ModelError
 from earwitness_core.messages import digest
 from earwitness_core.nats import subjects
 from earwitness_core.nats.buckets import open_bucket
-from earwitness_core.nats.bus import TRANSIENT
+from earwitness_core.nats.bus import TRANSIENT, bucket_keys
+from earwitness_core.nats.cursor import Cursor
 from earwitness_core.nats.evidence_store import EvidenceStore
 from earwitness_core.nats.inbox import keep_running
 from earwitness_core.results import Alert
@@ -47,13 +48,18 @@ class SharedBank:
 
     async def revisions(self) -> dict[str, int]:
         """Of each exemplar, by id. No audio is read."""
-        watcher = await self._bucket.watch("exemplar.*", ignore_deletes=True, meta_only=True, inactive_threshold=5)
+        every = ConsumerConfig(filter_subject=subjects.bucket_key(subjects.BANK, _key("*")), headers_only=True)
+        cursor, read = Cursor(self._js, _STREAM, every), dict[str, int]()
+        async with aclosing(cursor.batches()) as batches:
+            async for messages in batches:
+                stored = (message for message in messages if KV_OP not in (message.headers or {}))
+                read |= {_id(message.subject): message.metadata.sequence.stream for message in stored}
+                if cursor.is_at_end:
+                    break
         found = {}
-        try:
-            while update := await watcher.updates():
-                found[update.key.removeprefix("exemplar.")] = update.revision or 0
-        finally:
-            await watcher.stop()
+        for name in await self._ids():  # the cursor misses one that is overwritten meanwhile
+            with suppress(NotFoundError):
+                found[name] = read.get(name) or (await self._bucket.get(_key(name))).revision or 0
         return found
 
     async def version(self) -> tuple[int, int]:
@@ -63,7 +69,7 @@ class SharedBank:
 
     async def entries(self, with_audio: bool = True) -> list[Entry]:
         update = {} if with_audio else {"pcm": b""}
-        return [one.model_copy(update=update) for name in await self.revisions() if (one := await self.shared(name))]
+        return [one.model_copy(update=update) for name in await self._ids() if (one := await self.shared(name))]
 
     async def shared(self, exemplar_id: str) -> Entry | None:
         try:
@@ -125,6 +131,9 @@ class SharedBank:
         await self.put(entry)
         return entry
 
+    async def _ids(self) -> list[str]:
+        return [_id(key) for key in await bucket_keys(self._bucket, _key("*"))]
+
     async def _heard(self, alert: Alert) -> bytes:
         """The middle of the incident's span, as screening heard it."""
         mixture = next((ref for ref in alert.evidence if ref.stem == "mixture"), None)
@@ -141,6 +150,10 @@ class SharedBank:
 
 def _key(exemplar_id: str) -> str:
     return f"exemplar.{exemplar_id}"
+
+
+def _id(key_or_subject: str) -> str:
+    return key_or_subject.rpartition(".")[2]
 
 
 async def follow_bank(js: JetStreamContext, bank: ExemplarBank, settings: Settings, stop: asyncio.Event) -> None:

@@ -68,7 +68,7 @@ class OutsideExpert:
 
 
 def _locate(settings: OutsideExpertSettings) -> Path:
-    path = Path(settings.model).expanduser()
+    path = Path(settings.model)
     if path.is_file() or path.suffix == ".onnx":
         return path
     if not path.is_dir():

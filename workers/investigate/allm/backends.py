@@ -30,8 +30,8 @@ def open_orchestrator(settings: Settings, redact: Redact | None = None) -> AllmO
 
 
 def _chosen(settings: AllmSettings) -> tuple[Card, Path | None]:
-    folder = Path(settings.model).expanduser() if settings.model else BUNDLED
+    folder = Path(settings.model) if settings.model else BUNDLED
     if settings.model and (settings.adapter or not (folder / CARD_FILE).exists()):
         base = str(folder) if folder.is_dir() else settings.model
-        return Card(kind="omni", base=base), settings.adapter and settings.adapter.expanduser()
+        return Card(kind="omni", base=base), settings.adapter
     return read_card(folder), folder
