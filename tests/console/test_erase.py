@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 import time
+import weakref
 
 import pytest
 from aiohttp import web
@@ -13,6 +14,7 @@ from earwitness.console.phone_numbers import canonical
 from earwitness.runtime.listening import listening
 from earwitness.runtime.service import running_workers
 from earwitness.stages import Stages
+from earwitness_core.audio import to_pcm16
 from earwitness_core.nats import subjects
 from earwitness_core.results import Alert
 from streamer.clipping.context import ContextBuilder
@@ -24,7 +26,9 @@ from tests.scripted.model import scripted_settings
 from tests.support import FRAMING, cli, until
 from workers.bank.entries import Entry
 from workers.bank.folder import site_folder
+from workers.bank.index import Neighbour
 from workers.bank.shared import SharedBank
+from workers.investigate.allm.iclad.comparison import Comparison
 from workers.track import partition
 
 ADA, BO = "+441632960001", "+441632960002"
@@ -278,3 +282,15 @@ def test_a_withheld_number_is_nobodys_and_odd_text_is_read_quickly():
     texts = ["", "Anonymous", "sip:anonymous@anonymous.invalid", "0000000000", "+", "1" + " " * 500 + "a", "<" * 500]
     assert [canonical(text, "GB") for text in texts] == [None] * len(texts)
     assert time.process_time() - began < 1
+
+
+def test_a_language_models_cache_lets_go_of_an_exemplar_that_left_the_bank(tmp_path):
+    entries = [
+        Entry(exemplar_id=f"{label}{seed}", label=label, pcm=to_pcm16(scripted("speech", 1, seed=seed)))
+        for seed, label in enumerate(["real", "fake"] * 2)
+    ]
+    comparison = Comparison(None, None, tmp_path)
+    audio = weakref.ref(comparison.case_of(entries[0], [Neighbour(entry, 1) for entry in entries]).clip.audio)
+    assert audio() is not None
+    del entries[0]
+    assert audio() is None
