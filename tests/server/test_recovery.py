@@ -65,24 +65,28 @@ async def test_a_full_disk_is_named_and_serve_recovers(small_disk, tmp_path, mon
     call = write_audio(tmp_path / "call.wav", real[: 5 * 16_000])
     async with serving(**SMALL) as served:
 
-        def send(stream_id):
-            return asyncio.to_thread(cli, "stream", call, "--id", stream_id, "--fast", "--nats", served.nats)
+        def send(stream_id, *options):
+            return asyncio.to_thread(cli, "stream", call, "--id", stream_id, *options, "--nats", served.nats)
 
         async def has_ended(count):
             status, text = await get(f"{served.http}/api/streams")
             ended = [one for one in json.loads(text) if one["status"] == "ended"] if status == 200 else []
             return len(ended) == count and ended
 
+        async def is_second_live():
+            return "during" in (await get(f"{served.http}/api/streams"))[1]
+
         async def health(status):
             answer = await get(f"{served.http}/healthz")
             return answer[0] == status and answer[1]
 
-        await send("before")
+        await send("before", "--fast")
         await until(lambda: has_ended(1))
+        during = asyncio.create_task(send("during"))
+        await until(is_second_live)
         with pytest.raises(OSError) as raised:
             (small_disk / "ballast").write_bytes(bytes(48 << 20))
         assert raised.value.errno == errno.ENOSPC
-        during = asyncio.create_task(send("during"))
         assert "disk" in await until(lambda: health(503))
         async with aiohttp.ClientSession() as http, http.ws_connect(f"{served.http}/api/live") as wall:
             assert "disk that holds nats.store_dir is full" in await wall.receive_str(timeout=30)
@@ -92,7 +96,7 @@ async def test_a_full_disk_is_named_and_serve_recovers(small_disk, tmp_path, mon
         (small_disk / "ballast").unlink()
         await until(lambda: health(200))
         assert (await during).returncode == 0
-        await send("after")
+        await send("after", "--fast")
         ended = {one["stream_id"]: one for one in await until(lambda: has_ended(3))}
         assert ended["before"]["analysed_s"] == ended["after"]["analysed_s"] == 5
         assert ended["during"]["analysed_s"] + ended["during"]["not_analysed_s"] == 5
