@@ -10,8 +10,8 @@ from earwitness.training.corpus import neural_codecs
 from earwitness.training.corpus.build import write_audio
 from earwitness.training.corpus.channels import Codec, set_level
 from earwitness.training.corpus.manifest import Recording
-from earwitness.training.examples import PIECE_SAMPLES, sampling_weights
-from earwitness.training.recipe import Recipe
+from earwitness.training.examples import sampling_weights
+from earwitness.training.recipe import LONGEST_WINDOW_S, Recipe
 from earwitness_core.audio import SAMPLE_RATE
 from earwitness_core.messages import digest
 from streamer.media.decode import read_mono
@@ -27,7 +27,7 @@ def codec_copies(folder: Path, training: Sequence[Recording], recipe: Recipe, as
             if not (path := folder / name / f"{key}.wav").exists():
                 codec = codec or (neural_codecs.mimi() if name == "mimi" else neural_codecs.lyra(assets.files(LYRA)))
                 rng = np.random.default_rng(int(key, 16))
-                audio = np.nan_to_num(read_mono(row.path, PIECE_SAMPLES / SAMPLE_RATE))[:PIECE_SAMPLES]
+                audio = np.nan_to_num(read_mono(row.path, LONGEST_WINDOW_S))[: LONGEST_WINDOW_S * SAMPLE_RATE]
                 write_audio(folder / "partial.wav", codec(set_level(audio, rng.uniform(-28, -20)), rng))
                 (folder / "partial.wav").rename(path)
             speaker = f"{row.source} {row.speaker}"

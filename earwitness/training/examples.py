@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from numpy.typing import NDArray
 from scipy import signal
 
@@ -21,19 +23,20 @@ from streamer.media.decode import read_mono
 
 DOMAIN_SHARES = {"speech": 0.79, "singing": 0.07, "music": 0.07, "sound": 0.07}
 STEP = SAMPLE_RATE // 10
-PIECE_SAMPLES = LONGEST_WINDOW_S * SAMPLE_RATE + 2 * STEP
 NO_EXPERT = -1
 _CLIP_STEPS = WINDOW_SAMPLES // STEP
 _CODEC_DELAY = 1_200
 _FADE = 400
+_LONGEST_S = 60
+_LEVEL_DB, _SILENCE_DB = -26, -46
 # Singing, music and sound are heard on calls this much less often than speech is.
 _OTHER_CALLS = 0.3
 
 # One row for each place a clip may start. `expert` indexes CONTENTS; `recording` indexes the training list;
-# `end` is where its piece ends.
+# `end` is where its piece ends, and `seconds` the window that the piece was cut for.
 CROP = np.dtype(
     [("start", "i8"), ("content", "u1", len(CONTENTS)), ("expert", "i1"), ("fake", "?"), ("recording", "i4"),
-     ("resynthesised", "?"), ("weight", "f4"), ("end", "i8")]
+     ("resynthesised", "?"), ("weight", "f4"), ("end", "i8"), ("seconds", "u1")]
 )  # fmt: skip
 
 
@@ -74,12 +77,15 @@ class Renderer:
             self._voices[_voice_of(row)].append(row)
         self._beds = [row for row in recordings if row.domain not in VOICES and not row.is_fake]
 
-    def write_shard(self, path: Path, seed: Sequence[int], pieces: int) -> None:
+    def write_shard(self, path: Path, seed: Sequence[int], pieces: int, windows_s: Sequence[int]) -> None:
+        """A piece is barely longer than its window, since the network soon memorises one that gives many clips."""
         rng = np.random.default_rng(seed)
+        demand = 1 / np.array(windows_s)
+        lengths = [*windows_s, *rng.choice(windows_s, pieces, p=demand / demand.sum())][:pieces]
         tables, offset = [], 0
         with path.with_suffix(".pcm").open("wb") as file:
-            for index in rng.choice(len(self._recordings), pieces, p=self._weights):
-                audio, crops = self.render(index, rng)
+            for index, seconds in zip(rng.choice(len(self._recordings), pieces, p=self._weights), lengths, strict=True):
+                audio, crops = self.render(index, rng, int(seconds))
                 crops["start"] += offset
                 crops["end"] = offset + len(audio)
                 tables.append(crops)
@@ -90,36 +96,37 @@ class Renderer:
             np.save(file, np.concatenate(tables))
         path.with_suffix(".partial").rename(path)
 
-    def render(self, index: int, rng: Rng) -> tuple[Samples, np.ndarray]:
-        recording = self._recordings[index]
-        audio, fake, resynthesised = self._piece(recording, rng), recording.is_fake, False
+    def render(self, index: int, rng: Rng, seconds: int = LONGEST_WINDOW_S) -> tuple[Samples, np.ndarray]:
+        recording, length = self._recordings[index], seconds * SAMPLE_RATE + 2 * STEP
+        audio, fake, resynthesised = self._piece(recording, length, rng), recording.is_fake, False
         if recording.domain == "sound" and not fake and rng.random() < 0.1:
-            audio = line_sound(PIECE_SAMPLES, rng)
+            audio = set_level(line_sound(length, rng), _LEVEL_DB)
         elif rng.random() < self._augmentation.resynthesis and not fake:
             audio, fake, resynthesised = resynthesise(audio, rng), True, True
         bed = None
-        if self._augmentation.channels and recording.domain in VOICES and rng.random() < 0.25:
+        if self._augmentation.channels and recording.domain in VOICES and rng.random() < 0.12:
             audio = _with_pause(audio, rng)
         active = _activity(audio)
         if self._augmentation.channels:
             if recording.domain in VOICES and self._beds and rng.random() < 0.16:
                 bed = self._beds[rng.integers(len(self._beds))]
-                audio = mix(audio, self._piece(bed, rng), rng.uniform(5, 22))
+                audio = mix(audio, self._piece(bed, length, rng), rng.uniform(5, 22))
             share = self._augmentation.call_share * (1 if recording.domain == "speech" else _OTHER_CALLS)
             channel = self._augmentation.call if self._augmentation.call and rng.random() < share else random_channel
             audio = channel(np.pad(audio, (0, _CODEC_DELAY)), rng)
         crops = _crops(active, recording, bed)
         crops["fake"], crops["recording"], crops["resynthesised"] = fake, index, resynthesised
+        crops["seconds"] = seconds
         return audio, crops
 
-    def _piece(self, recording: Recording, rng: Rng) -> Samples:
-        """Always the same length, which would otherwise hint at the label: more of the voice fills a short one."""
+    def _piece(self, recording: Recording, samples: int, rng: Rng) -> Samples:
+        """More of the same voice fills out a short recording, whose length would hint at the label."""
         pace = int(rng.integers(18, 23)) if self._augmentation.channels and rng.random() < 0.25 else 20
-        length, same_voice = PIECE_SAMPLES * 20 // pace + 1, self._voices[_voice_of(recording)]
+        length, same_voice = samples * 20 // pace + 1, self._voices[_voice_of(recording)]
         parts = [_excerpt(recording, length, rng)]
         while sum(map(len, parts)) < length:
             parts.append(_excerpt(same_voice[rng.integers(len(same_voice))], length, rng))
-        return np.asarray(signal.resample_poly(np.concatenate(parts)[:length], pace, 20)[:PIECE_SAMPLES], np.float32)
+        return np.asarray(signal.resample_poly(np.concatenate(parts)[:length], pace, 20)[:samples], np.float32)
 
 
 def _voice_of(row: Recording) -> tuple[str, ...]:
@@ -127,9 +134,17 @@ def _voice_of(row: Recording) -> tuple[str, ...]:
 
 
 def _excerpt(recording: Recording, length: int, rng: Rng) -> Samples:
-    audio = read_mono(recording.path, max_s=60)
+    audio = set_level(_faded(np.nan_to_num(_read(recording.path))), _LEVEL_DB)
     start = rng.integers(max(1, len(audio) - length))
-    return set_level(_faded(np.nan_to_num(audio[start : start + length])), -26)
+    return audio[start : start + length]
+
+
+def _read(path: Path) -> Samples:
+    """A built corpus needs no decoder, whose probing would take a fifth of the time to render."""
+    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(path) as file:
+        if (file.subtype, file.samplerate, file.channels) == ("PCM_16", SAMPLE_RATE, 1) and file.frames:
+            return np.asarray(file.read(_LONGEST_S * SAMPLE_RATE, "float32"))
+    return read_mono(path, _LONGEST_S)
 
 
 def _faded(audio: Samples) -> Samples:
@@ -139,13 +154,13 @@ def _faded(audio: Samples) -> Samples:
 
 def _with_pause(audio: Samples, rng: Rng) -> Samples:
     """As in a conversation."""
-    silence = int(rng.uniform(0.3, 1.2) * SAMPLE_RATE)
+    silence = int(rng.uniform(0.3, 1.15) * SAMPLE_RATE)
     return np.pad(_faded(audio[:-silence]), (silence, 0) if rng.random() < 0.5 else (0, silence))
 
 
 def _activity(audio: Samples) -> NDArray[np.bool_]:
     power = np.square(audio[: len(audio) // STEP * STEP]).reshape(-1, STEP).mean(axis=1)
-    return np.asarray(power > max(power.max() * 10**-2.5, 1e-9))
+    return np.asarray(power > max(power.max() * 10**-2.5, 10 ** (_SILENCE_DB / 10)))
 
 
 def _crops(active: NDArray[np.bool_], recording: Recording, bed: Recording | None) -> np.ndarray:

@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 _CONTENT_LOSS_WEIGHT = {"spectral": 0.5, "whisper": 2.0}
 _SETTLING_BATCHES = 16
-_PRIOR_CLIPS, _MEMORY = 5, 0.9
+_PRIOR_CLIPS, _MEMORY = 5, 0.95
 
 
 class HardSpeakers:
@@ -73,7 +73,8 @@ class Screening:
         if member.start:
             load_weights(member.start, self._raw, self.network)
         self._hard = HardSpeakers(shards.recordings, member.hard_speakers)
-        self._pools: tuple[Examples, Examples, Examples] | None = None
+        self._examples: Examples | None = None
+        self._pools: dict[int, Examples] = {}
 
     def train(self, checkpoint: Path, weights_file: Path, dev: DevSets | None) -> Iterator[int]:
         """Yields the number of steps done."""
@@ -116,13 +117,14 @@ class Screening:
 
     def _pool(self, step: int, seconds: int) -> Examples:
         examples = self._shards.after(step - self._first_step)
-        if self._pools is None or self._pools[0] is not examples:
-            short, long, weights = copy(examples), copy(examples), self._hard.weights(examples.crops)
-            short.keep(weights)
-            # A long clip around a second of background would hold the voice after all.
-            long.keep(weights * (examples.crops["expert"] != NO_EXPERT))
-            self._pools = examples, short, long
-        return self._pools[1 if seconds == 1 else 2]
+        if examples is not self._examples:
+            self._examples, crops, weights = examples, examples.crops, self._hard.weights(examples.crops)
+            for window in set(self._member.windows_s):
+                # A long clip around a second of background would hold the voice after all.
+                labelled = (crops["expert"] != NO_EXPERT) | (window == 1)
+                self._pools[window] = copy(examples)
+                self._pools[window].keep(weights * labelled * (crops["seconds"] == window))
+        return self._pools[seconds]
 
 
 @torch.no_grad()

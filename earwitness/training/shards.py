@@ -1,4 +1,4 @@
-"""Rendered examples on disk. Channels cost as much as the network, so several passes share each shard."""
+"""Rendered examples on disk. Channels cost as much as the network, so a piece is drawn more than once."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,9 +19,10 @@ class Shards:
         self.recipe, self.recordings = recipe, training
         # Part of each shard's seed, so that a run continued from saved weights draws new examples.
         self._earlier_steps = sum(steps_in(member.start) for member in recipe.members)
+        self._windows_s = [seconds for member in recipe.members for seconds in member.windows_s]
         identity = [(row.path.name, row.label, row.domain) for row in training]
         rendering = recipe.model_dump(include={"pieces_per_shard", "channels", "calls", "resynthesis", "emphasis"})
-        self.folder = out / f"work-{digest(identity, rendering, self._earlier_steps)[:8]}"
+        self.folder = out / f"work-{digest(identity, rendering, self._windows_s, self._earlier_steps)[:8]}"
         self.folder.mkdir(parents=True, exist_ok=True)
         calls = Calls(training, assets) if recipe.calls else None
         augmentation = Augmentation(recipe.channels, recipe.resynthesis, calls, recipe.calls)
@@ -47,5 +48,7 @@ class Shards:
 
     def _rendered(self, number: int) -> Path:
         if not (path := self._path(number)).exists():
-            self._renderer.write_shard(path, [self._earlier_steps, number], self.recipe.pieces_per_shard)
+            self._renderer.write_shard(
+                path, [self._earlier_steps, number], self.recipe.pieces_per_shard, self._windows_s
+            )
         return path
