@@ -127,6 +127,8 @@ class Illustrator:
         self._stages, self._used, self._lock = stages, 0, threading.Lock()
 
     def illustrate(self, result: ScanResult, recording: RecordingDecoder, source: Source) -> Scanned:
+        if self._stages.settings.audio.blank_keypad_tones:
+            recording.blank_keys()
         # Inputs that raised no doubt may use only part of the room, so that a late fake still finds some.
         room = _REPORT_BYTES if result.verdict in ("fake", "uncertain") else _REPORT_BYTES // 3
         channels = sorted({span.channel for span in result.contents}) or [0]

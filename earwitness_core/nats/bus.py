@@ -1,9 +1,11 @@
 """The connection to NATS, and the JetStream streams and buckets behind the subjects."""
 
 import asyncio
+import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import nats
 import structlog
@@ -151,11 +153,26 @@ async def publish_once(js: JetStreamContext, subject: str, payload: bytes, messa
     return (await js.publish(subject, payload, headers={"Nats-Msg-Id": message_id})).seq
 
 
+async def subjects_in(js: JetStreamContext, stream: str, pattern: str = ">") -> list[str]:
+    """Those that have a message. No message is read."""
+    found: list[str] = []
+    while True:
+        page = await stream_info(js, stream, {"subjects_filter": pattern, "offset": len(found)})
+        found += (more := page["state"].get("subjects") or {})
+        if not more or len(found) >= page.get("total", 0):
+            return found
+
+
+async def stream_info(js: JetStreamContext, stream: str, request: dict[str, object]) -> dict[str, Any]:
+    """The library's own call cannot ask for a second page of subjects."""
+    return await js._api_request(f"$JS.API.STREAM.INFO.{stream}", json.dumps(request).encode())
+
+
 async def bucket_keys(bucket: KeyValue, pattern: str = ">") -> list[str]:
     """Deleted ones too. The library's watch, which its `keys` uses, can end early and miss keys being overwritten."""
     prefix = subjects.bucket_key(bucket._name, "")
-    state = (await bucket._js.stream_info(subjects.bucket_stream(bucket._name), prefix + pattern)).state
-    return [subject.removeprefix(prefix) for subject in state.subjects or {}]
+    stored = await subjects_in(bucket._js, subjects.bucket_stream(bucket._name), prefix + pattern)
+    return [subject.removeprefix(prefix) for subject in stored]
 
 
 async def bucket_entries(bucket: KeyValue, pattern: str = ">") -> list[KeyValue.Entry]:

@@ -13,8 +13,8 @@ from nats.js.object_store import ObjectStore
 
 from earwitness_core.audio import Samples, as_wav, seconds
 from earwitness_core.nats import subjects
+from earwitness_core.nats.bus import subjects_in
 from earwitness_core.nats.capacity import audio_storage, byte_limits, naming_a_small_store
-from earwitness_core.nats.key_set import subjects_in
 from earwitness_core.nats.traces import Owner
 from earwitness_core.results import AudioRef
 from earwitness_core.settings import NatsSettings

@@ -9,7 +9,7 @@ from nats.js.errors import NotFoundError
 from earwitness_core.errors import MessageError
 from earwitness_core.messages import Clip, Leg, digest
 from earwitness_core.nats import subjects
-from earwitness_core.nats.key_set import subjects_in
+from earwitness_core.nats.bus import subjects_in
 
 
 async def hold_clips(js: JetStreamContext, leg: Leg, refs: Set[int]) -> None:

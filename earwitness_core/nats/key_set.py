@@ -1,16 +1,14 @@
 """A process's copy of the keys of a bucket whose keys are all that matters."""
 
 import asyncio
-import json
 import math
 import time
-from typing import Any
 
 from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 
 from earwitness_core.nats import subjects
-from earwitness_core.nats.bus import TRANSIENT
+from earwitness_core.nats.bus import TRANSIENT, stream_info, subjects_in
 
 
 class KeySet:
@@ -43,24 +41,9 @@ class KeySet:
 
     async def _read(self, js: JetStreamContext) -> None:
         try:
-            info = await _stream_info(js, self._stream, {})
+            info = await stream_info(js, self._stream, {})
             if (version := (info["created"], info["state"]["last_seq"])) != self._version:
                 self.keys.update(subject.rpartition(".")[2] for subject in await subjects_in(js, self._stream))
                 self._version = version
         except NotFoundError:
             self._version = None
-
-
-async def subjects_in(js: JetStreamContext, stream: str, pattern: str = ">") -> list[str]:
-    """Those that have a message. No message is read."""
-    found: list[str] = []
-    while True:
-        page = await _stream_info(js, stream, {"subjects_filter": pattern, "offset": len(found)})
-        found += (more := page["state"].get("subjects") or {})
-        if not more or len(found) >= page.get("total", 0):
-            return found
-
-
-async def _stream_info(js: JetStreamContext, stream: str, request: dict[str, object]) -> dict[str, Any]:
-    """The library's own call cannot ask for a second page of subjects."""
-    return await js._api_request(f"$JS.API.STREAM.INFO.{stream}", json.dumps(request).encode())

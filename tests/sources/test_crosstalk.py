@@ -206,5 +206,5 @@ def test_a_report_holds_no_key_from_any_leg(real, tmp_path):
     cli("scan", file, "--report", tmp_path / "report.html")
     embedded = re.findall(r"data:audio/wav;base64,([\w+/=]+)", (tmp_path / "report.html").read_text())
     tracks = list(map(audio_in, embedded))
-    assert len(tracks) >= 2
-    assert all(track[-32_000:].any() and not track[: len(is_on)][is_on].any() for track in tracks)
+    assert sum(track[-32_000:].any() for track in tracks) >= 2  # each leg, and any stems that are not empty
+    assert not any(track[: len(is_on)][is_on].any() for track in tracks)
