@@ -133,7 +133,9 @@ class Decoder:
             next_start = None
         for one in tracks.values():
             yield from ((one.track, piece) for piece in one.decode(None))
-        is_short = any(lacks_time(one.stream, part.kind, one.part_s) for one in tracks.values() if not one.failure)
+        is_short = any(
+            lacks_time(one.stream, part.kind, one.part_s, part.mp3_frames) for one in tracks.values() if not one.failure
+        )
         if is_short or (source and lacks_bytes(source, part.kind, extent)):
             self.cut_short = f"the file is truncated after {self._position_s:.1f} s"
         return next_start

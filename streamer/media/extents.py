@@ -101,10 +101,17 @@ def repeated_header(source: Bytes, magic: bytes, offset: int) -> int | None:
     return offset + at if at >= 0 else None
 
 
+def id3_end(source: Bytes, offset: int) -> int | None:
+    head = source.read(offset, 10)
+    if not head.startswith((b"ID3\2", b"ID3\3", b"ID3\4")):
+        return None
+    return offset + 10 + sum((byte & 127) << 7 * place for place, byte in enumerate(head[9:5:-1]))
+
+
 def _tag_end(source: Bytes, offset: int, chunking: _Chunking | None) -> int | None:
+    if end := id3_end(source, offset):
+        return end
     head = source.read(offset, 16)
-    if head.startswith((b"ID3\2", b"ID3\3", b"ID3\4")):
-        return offset + 10 + sum((byte & 127) << 7 * place for place, byte in enumerate(head[9:5:-1]))
     if head.startswith(b"APETAGEX"):
         return offset + 32 + int.from_bytes(head[12:], "little")
     if chunking is None:

@@ -19,6 +19,7 @@ from streamer.media.headerless import AMBIGUOUS_NOTE, AMBIGUOUS_SUFFIXES, HEADER
 from streamer.media.hls import HLS_OPTIONS, HlsFetcher
 from streamer.media.srt import PYAV_HAS_SRT, SrtRelay
 from streamer.media.tls import PRIVATE_CA_HINT, verifying_options
+from streamer.media.truncation import xing_frames
 from streamer.media.urls import OPEN_TIMEOUT_S, NothingArrivedError, ffmpeg_input, is_url, read_timeout_s, scheme_of
 
 STDIN = "-"
@@ -43,6 +44,7 @@ class Part(NamedTuple):
     extent: Extent | None = None
     magic: bytes = b""
     """Its first bytes."""
+    mp3_frames: int = 0
 
     @property
     def kind(self) -> str:
@@ -98,7 +100,8 @@ class OpenSource:
         if not self.bytes.can_seek:
             options |= {"probesize": "16384", "analyzeduration": "1"}
         target = f"file:{path}" if path else cast(BinaryIO, Window(self.bytes, start, end))
-        return Part(_input(target, options, format=demuxer), start, extent, magic)
+        mp3_frames = xing_frames(self.bytes, start)  # before FFmpeg reads on, and a pipe forgets its start
+        return Part(_input(target, options, format=demuxer), start, extent, magic, mp3_frames)
 
     def _open_local(self, source: Source) -> Part:
         if source == STDIN:

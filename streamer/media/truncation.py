@@ -5,11 +5,11 @@ import re
 from av.audio.stream import AudioStream
 
 from streamer.media.byte_sources import Bytes
-from streamer.media.extents import Extent
+from streamer.media.extents import Extent, id3_end
 
 _LARGEST_OGG_PAGE = 65_307
 _EXACT_DURATION_FORMATS = {"flac", "mov", "matroska", "mxf", "wv", "ape", "tta", "tak", "dsf", "rm"}
-_CODEC_PADDING_S = 0.25
+_CODEC_PADDING_S, _MP3_PADDING_FRAMES = 0.25, 3
 _MISCOUNTED_BYTES = 64
 """Some writers count the header in the size."""
 
@@ -24,7 +24,18 @@ def lacks_bytes(source: Bytes, kind: str, extent: Extent | None) -> bool:
     return source.size + (_MISCOUNTED_BYTES if extent.chunking else 0) < extent.end
 
 
-def lacks_time(stream: AudioStream, kind: str, decoded_s: float) -> bool:
+def xing_frames(source: Bytes, start: int) -> int:
+    """The frame count in an MP3's Xing header, or 0. FFmpeg drops it where it cannot learn the file's size."""
+    head = source.read(id3_end(source, start) or start, 52)
+    count = re.match(rb"\xff.{12,37}?(?:Xing|Info)\0\0\0(.)(.{4})", head, re.DOTALL)
+    return int.from_bytes(count[2]) if count and count[1][0] & 1 else 0
+
+
+def lacks_time(stream: AudioStream, kind: str, decoded_s: float, mp3_frames: int) -> bool:
+    if kind == "mp3" and mp3_frames:
+        rate = stream.codec_context.sample_rate
+        frame_s = (1152 if rate >= 32_000 else 576) / rate
+        return decoded_s < (mp3_frames - _MP3_PADDING_FRAMES) * frame_s - _CODEC_PADDING_S
     # An MP3 states its length only in the header that also gives its encoder delay; otherwise FFmpeg guesses.
     exact = kind in _EXACT_DURATION_FORMATS or (kind == "mp3" and bool(stream.start_time))
     return exact and decoded_s < _declared_s(stream) - _CODEC_PADDING_S

@@ -35,6 +35,7 @@ CONTAINERS = {
     "a.flac": [],
     "a.tta": [],
     "a.opus": [],
+    "a.mp3": [],
     "a.mxf": ["-map", "1", "-map", "0", "-ar", "48000"],
 }
 ALL = [*CONTAINERS, "a.sph"]
@@ -82,7 +83,7 @@ def test_a_cut_is_never_real_in_any_container_that_states_a_length(monitor, cont
 
 
 @pytest.mark.parametrize("way", WAYS[1:])
-@pytest.mark.parametrize("name", ["a.wav", "rf64.wav", "a.au", "a.sph", "a.mka", "a.flv", "a.wma"])
+@pytest.mark.parametrize("name", ["a.wav", "rf64.wav", "a.au", "a.sph", "a.mka", "a.flv", "a.wma", "a.mp3"])
 def test_a_cut_shows_however_the_file_arrives(containers, tmp_path, name, way):
     content = (containers / name).read_bytes()
     for size, is_cut in ((len(content), False), (len(content) * 2 // 3, True)):
