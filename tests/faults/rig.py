@@ -88,7 +88,6 @@ class Rig:
         """Checks what is promised of every call, and returns each one's events and final alerts."""
 
         async def is_quiet():
-            stores = () if among_others else (subjects.bucket_stream(subjects.LIVE_LEGS), subjects.TRACKING)
             with suppress(*TRANSIENT):
                 for stream_id in self.calls:
                     if (
@@ -98,7 +97,12 @@ class Rig:
                         != "end"
                     ):
                         return False
-                return all([await self.count(store) == 0 for store in stores])
+                if among_others:
+                    return True
+                # A server that was killed may keep messages that were acknowledged, so ask its consumers.
+                consumers = await self.js.consumers_info(subjects.TRACKING)
+                is_tracked = not any(one.num_pending or one.num_ack_pending for one in consumers)
+                return is_tracked and await self.count(subjects.bucket_stream(subjects.LIVE_LEGS)) == 0
 
         await until(is_quiet, 150)
         events, alerts = await self.stored(subjects.EVENTS, StreamEvent), await self.stored(subjects.ALERTS, Alert)
