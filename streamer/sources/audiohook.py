@@ -142,8 +142,11 @@ class AudioHookSession:
         if self._media is None or self._is_paused:
             return 0.0
         audio = as_channels(_DECODERS[self._media.format](frame), len(self._media.channels))
-        for column, channel in enumerate(self._channels()):
-            self._connection.leg(channel).push(audio[:, column, None], _RATE)
+        # A second at a time, so that the legs of a backlog stay in step, and each shows the other's keys and echo.
+        legs = [self._connection.leg(channel) for channel in self._channels()]
+        for start in range(0, len(audio), _RATE):
+            for column, leg_clock in enumerate(legs):
+                leg_clock.push(audio[start : start + _RATE, column, None], _RATE)
         self._position_s += len(audio) / _RATE
         return audio.size / _RATE
 

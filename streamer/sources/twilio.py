@@ -25,6 +25,8 @@ _LONGEST_LOSS_S = 0.2
 _LONGEST_JUMP_S = 3600
 _INSTRUCTIONS = ("stream_id", "caller_track")
 _NEVER_KEPT = ("digits", "token")
+_MOST_GATHERED_FRAMES = 40
+"""Under a second, so that the tracks of a backlog stay in step, and each shows the other's keys and echo."""
 
 
 class _Format(BaseModel):
@@ -128,6 +130,8 @@ class TwilioCall:
         if not self._gathered:
             asyncio.get_running_loop().call_soon(self._connection.guarded, self._pass_on)
         self._gathered[channel].append(payload)
+        if len(self._gathered[channel]) >= _MOST_GATHERED_FRAMES:
+            self._pass_on()
         return cost_s
 
     def _skip(self, channel: int, missing_s: float, is_first: bool) -> None:

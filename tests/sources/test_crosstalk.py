@@ -1,6 +1,7 @@
 """One leg's key presses and speech, as they come back in another."""
 
 import base64
+import json
 import re
 import wave
 from io import BytesIO
@@ -19,6 +20,7 @@ from earwitness.training.corpus.manifest import Recording
 from earwitness_core.audio import from_pcm16, rms
 from streamer.clipping.crosstalk import KEYED_OVER_NOTE
 from streamer.clipping.windowing import Windower, new_connection
+from streamer.sources.twilio import TwilioCall
 from tests.allm.support import endpoint, in_order, settings_with
 from tests.scripted.model import scripted_settings
 from tests.sources.rig import audio_of, new_id, running_site
@@ -164,6 +166,19 @@ async def test_an_unwatched_legs_keys_and_prompt_do_not_reach_nats_as_echo(bus, 
     assert not heard[: len(is_on)][delayed(is_on, 0.12)].any()
     assert not heard[96_000:128_000].any()
     assert np.corrcoef(heard[-32_000:], said[-32_000:])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("order", [("inbound", "outbound"), ("outbound", "inbound")])
+async def test_a_backlog_that_arrives_at_once_is_cleaned_as_live_audio_is(bus, synthetic, order):
+    agent, call = np.concatenate([keyed("4111")[0], synthetic[:128_000]]), new_id()
+    tracks = {"inbound": calls.encode(0.05 * delayed(agent, 0.12), "pcmu"), "outbound": calls.encode(agent, "pcmu")}
+    media = [calls.twilio_media(n, track, tracks[track][n]) for n in range(len(agent) // 320) for track in order]
+    async with running_site(bus, legs="caller") as site:
+        twilio = TwilioCall(site.intake, site.intake.connect("twilio"))
+        for message in (calls.twilio_start(call, list(order)), *media, {"event": "stop"}):
+            twilio.handle(json.dumps(message))
+        heard = audio_of(await site.ended(call))
+    assert (len(heard), heard[:64_000].any(), heard[96_000:].any()) == (len(agent), False, False)
 
 
 async def test_a_key_that_the_protocol_announces_is_blanked_in_every_leg(bus):
