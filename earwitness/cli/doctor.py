@@ -29,7 +29,7 @@ _EXTRAS = {
     "allm": ("torch", "transformers", "peft", "llguidance"),
     "demucs": ("demucs",),
     "gpu": ("onnx",),
-    "train": ("torch", "transformers", "onnx", "onnxscript", "scipy", "sklearn", "soundfile", "matplotlib"),
+    "train": ("torch", "transformers", "onnx", "onnxscript", "scipy", "soundfile", "matplotlib"),
 }
 
 
