@@ -274,6 +274,7 @@ class Investigation(Span):
     """None after a failure, or if a survey heard nothing of the content that it was asked about."""
     failure: str = ""
     stem: Stem = "mixture"
+    out_of_distribution: bool = False
     facts: list[str] = []
     notes: list[str] = []
     findings: list[Finding] = []

@@ -78,6 +78,8 @@ class Exemplar(_Part):
     similarity: float
     exemplar_id: str | None = None
     playable: bool = False
+    pull: float | None = None
+    """What it added to the log-likelihood ratio, if it is one of those that moved it most."""
 
 
 class AudioRef(_Part):

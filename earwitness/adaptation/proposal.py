@@ -12,8 +12,8 @@ from earwitness.evaluation import metrics
 from earwitness.logistic import fit_logistic
 from earwitness_core.vocabulary import Content
 from workers.bank.entries import Entry, Weights
-from workers.bank.exemplars import ExemplarBank, Floats, PieceScores
-from workers.bank.index import ExemplarIndex
+from workers.bank.exemplars import ExemplarBank, PieceScores
+from workers.bank.index import ExemplarIndex, Floats
 from workers.models.calibration import saturation
 
 T = TypeVar("T")
@@ -125,7 +125,8 @@ def fit_weights(
 
 
 def _vote(index: ExemplarIndex | None, probe: _Probe) -> float:
-    return float(index.vote(probe.scores.embeddings, without=probe.entry.group).mean()) if index else 0.0
+    scores = probe.scores
+    return float(index.vote(scores.embeddings, scores.llrs, without=probe.entry.group).mean()) if index else 0.0
 
 
 def _stand_ins(bank: ExemplarBank, content: Content, label: str) -> list[_Probe]:

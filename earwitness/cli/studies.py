@@ -1,4 +1,4 @@
-"""`earwitness evaluate --composites`, `--adaptation` and `--calibration`."""
+"""`earwitness evaluate --composites`, `--splices`, `--adaptation` and `--calibration`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,9 @@ from earwitness.adaptation.replay import Replayer
 from earwitness.evaluation.adaptation import measure_adaptation
 from earwitness.evaluation.composites import MIXED, SYSTEMS, CompositeReport, Outcome, build_report, examine
 from earwitness.evaluation.site_bars import measure_site_bars
+from earwitness.evaluation.splices import measure_splices
 from earwitness.isolation import isolated
+from earwitness.monitor import Monitor
 from earwitness.parallel import ordered_map, usable_cores
 from earwitness.stages import Stages
 from earwitness.training.corpus.composer import Composer, Condition
@@ -47,6 +49,19 @@ def composites(recordings: Sequence[Recording], count: int, seed: int, as_json: 
     return 2 if failures else 0
 
 
+def splices(recordings: Sequence[Recording], count: int, seed: int, as_json: bool, settings: Settings) -> int:
+    report = measure_splices(Monitor(settings), Composer(recordings, seed), count)
+    if as_json:
+        print(report.model_dump_json())
+        return 0
+    table = Table("confirmed [95%]", "synthetic words", "real words", box=box.SIMPLE_HEAD)
+    for name, row in (("short files", report.short_files), ("streams", report.streams)):
+        table.add_row(name, *(str(caught.confirmed) for caught in (row.synthetic, row.real)))
+    terminal.out.print(table)
+    terminal.out.print(f"other confirmed incidents in {report.streams_s / 60:.0f} min: {report.other_incidents}")
+    return 0
+
+
 def adaptation(recordings: Sequence[Recording], as_json: bool, settings: Settings, leg: LegChoice | None) -> int:
     if len(contents := {row.domain for row in recordings}) > 1:
         raise InputError(f"choose one of {', '.join(sorted(contents))} with --domain")
@@ -59,10 +74,16 @@ def adaptation(recordings: Sequence[Recording], as_json: bool, settings: Setting
     if as_json:
         print(report.model_dump_json())
     else:
-        table = Table(f"EER, {report.content}", *report.eer, box=box.SIMPLE_HEAD)
-        for system in next(iter(report.eer.values())):
-            table.add_row(system, *(f"{row[system]:.1%}" for row in report.eer.values()))
+        table = Table(f"EER, {report.content}", *next(iter(report.eer.values())), box=box.SIMPLE_HEAD)
+        for name, row in report.eer.items():
+            table.add_row(name, *(f"{eer:.1%}" for eer in row.values()))
         terminal.out.print(table)
+        router = report.router
+        errors = ("none" if one is None else f"{one:.1%}" for one in (router.error_on_flagged, router.error_on_others))
+        terminal.out.print(
+            f"the router flags {router.flagged:.1%}; the expert errs on {next(errors)} of that, "
+            f"and {next(errors)} of the rest"
+        )
     return 2 if failures else 0
 
 

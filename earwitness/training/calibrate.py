@@ -2,28 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
 
 from earwitness import terminal
 from earwitness.parallel import ordered_map, usable_cores
+from earwitness.training.comparator import Heard, fit_comparator
 from earwitness.training.corpus import channels
 from earwitness.training.corpus.manifest import Recording
-from earwitness.training.examples import sampling_weights
-from earwitness.training.fit_calibration import ScoredRecording, fit_calibration, uncalibrated
-from earwitness_core.audio import SAMPLE_RATE, Samples, seconds
+from earwitness.training.fit_calibration import ScoredRecording, fit_calibration, source_weights, uncalibrated
+from earwitness.training.recipe import Recipe
+from earwitness_core.audio import Samples, seconds
 from earwitness_core.messages import digest
 from earwitness_core.settings import ScreenSettings
 from streamer.media.decode import read_mono
 from workers.models.combs import Combs
-from workers.models.experts import Experts, WindowScores
+from workers.models.experts import Experts
 from workers.models.files import write_model_file
-from workers.models.manifest import MANIFEST_FILE, load_manifest
+from workers.models.manifest import MANIFEST_FILE, Manifest, load_manifest
 from workers.models.onnx_detector import OnnxDetector
-from workers.models.router import write_reference
+from workers.models.router import Router, write_reference
 
 _STREAMS_PER_SOURCE = {"speech": 40}
 
@@ -42,11 +43,10 @@ class Hearings(NamedTuple):
 
 def calibrate(
     model_dir: Path,
-    training: Sequence[Recording],
     clips: Sequence[Recording],
     streams: Sequence[Recording],
     hearings: Hearings,
-    references: int,
+    recipe: Recipe,
     hop_s: float = 1.0,
     combs: Combs | None = None,
 ) -> None:
@@ -55,8 +55,12 @@ def calibrate(
     identity = {"id": detector.name, "window_s": seconds(detector.window_samples), "hop_s": hop_s, "combs": combs}
     experts = Experts(detector, uncalibrated(load_manifest(None).model_copy(update=identity)))
     scored_clips, scored_streams = (score_recordings(experts, rows, hearings) for rows in (clips, capped(streams)))
-    write_model_file(fit_calibration(experts.manifest, scored_clips, scored_streams), model_dir / MANIFEST_FILE)
-    build_reference(experts, model_dir, training, scored_clips, references)
+    manifest = fit_calibration(experts.manifest, scored_clips, scored_streams)
+    heard = [one for scored in scored_clips if (one := _calibrated(manifest, scored))]
+    write_router(model_dir, heard, recipe.references)
+    if embedding := manifest.synthesis_embedding:
+        embedding.comparator = fit_comparator(heard, Router(model_dir, embedding).whiten, manifest, recipe.episodes)
+    write_model_file(manifest, model_dir / MANIFEST_FILE)
 
 
 def capped(streams: Sequence[Recording]) -> list[Recording]:
@@ -78,23 +82,18 @@ def score_recordings(experts: Experts, recordings: Sequence[Recording], hearings
         return [scored for versions in results for scored in versions]
 
 
-def build_reference(
-    experts: Experts, model_dir: Path, training: Sequence[Recording], unseen: Sequence[ScoredRecording], size: int
-) -> None:
-    """One window of each of `size` training recordings, through the training channels."""
-    picks = np.random.default_rng(0).choice(len(training), size, p=sampling_weights(training))
-    found = ordered_map(partial(_score_one_window, experts, training), enumerate(picks), usable_cores())
-    write_reference(
-        model_dir,
-        np.concatenate([scores.synthesis_embeddings for scores in found if scores]),
-        np.concatenate([scored.scores.synthesis_embeddings for scored in unseen]),
-    )
+def write_router(model_dir: Path, heard: Sequence[Heard], size: int) -> None:
+    """Its neighbours are a jury, so the labels are drawn equally, and no large source decides."""
+    weights = source_weights([one.recording for one in heard])
+    picks = np.random.default_rng(0).choice(len(heard), min(size, len(heard)), False, weights / weights.sum())
+    rows = [heard[pick].recording for pick in picks]
+    windows = [heard[pick].embeddings for pick in picks]
+    write_reference(model_dir, windows, [row.is_fake for row in rows], [row.source or str(row.path) for row in rows])
 
 
-def _score_one_window(
-    experts: Experts, training: Sequence[Recording], numbered: tuple[int, int]
-) -> WindowScores | None:
-    length = experts.framing.window_samples + SAMPLE_RATE  # a second more, in which the codecs settle
-    audio = np.nan_to_num(read_mono(training[numbered[1]].path, seconds(length)))[:length]
-    audio = channels.random_channel(audio, np.random.default_rng(numbered[0]))
-    return experts.score(experts.framing.window_to(audio, len(audio))[None])
+def _calibrated(manifest: Manifest, scored: ScoredRecording) -> Heard | None:
+    if not (windows := scored.windows()):
+        return None
+    llrs = np.array([one.llr(manifest) for one in windows])
+    embeddings = scored.scores.synthesis_embeddings[[one.row for one in windows]]
+    return Heard(scored.recording, mode(one.band for one in windows) == "narrow", llrs, embeddings)

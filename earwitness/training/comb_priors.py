@@ -19,6 +19,8 @@ SPACINGS_HZ = sorted({round(rate / stride, 6) for rate in _RATES for stride in _
 _BATCH, _STEPS, _LEARNING_RATE = 16, 150, 0.08
 _FIRST_LOG_ODDS, _FIRST_SHARPNESS = -7.0, 0.5
 _SHARED_PRECISION, _CONTENT_PRECISION = 0.6, 2.0
+_BUZZ_HZ, _BUZZ_ODDS = (50, 100, 200), 0.01
+"""Audio buffers of 20, 10 and 5 ms leave a comb under any voice. A corpus has too few sound cards to show how often."""
 
 
 def fit_combs(examples: Examples, windows: int) -> Combs:
@@ -42,7 +44,9 @@ def fit_combs(examples: Examples, windows: int) -> Combs:
         optimiser.zero_grad()
         torch.autograd.backward(loss + penalty / 2)
         optimiser.step()
-    fitted = log_odds().detach().double().round(decimals=2).tolist()
+    odds = log_odds().detach().double().exp()
+    odds[CONTENTS.index("speech"), :, [SPACINGS_HZ.index(spacing) for spacing in _BUZZ_HZ]] += _BUZZ_ODDS
+    fitted = odds.log().round(decimals=2).tolist()
     return Combs(
         spacings_hz=SPACINGS_HZ,
         sharpness=round(_FIRST_SHARPNESS * log_sharpness.exp().item(), 4),

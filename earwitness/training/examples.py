@@ -14,7 +14,7 @@ from scipy import signal
 from earwitness.training.corpus.channels import Codec, Rng, mix, random_channel, set_level
 from earwitness.training.corpus.manifest import Recording
 from earwitness.training.corpus.resynthesis import resynthesise
-from earwitness.training.corpus.tones import buzz, line_sound
+from earwitness.training.corpus.tones import line_sound
 from earwitness.training.layers import WINDOW_SAMPLES
 from earwitness.training.recipe import LONGEST_WINDOW_S, Emphasis
 from earwitness_core.audio import SAMPLE_RATE, Samples, to_pcm16
@@ -34,7 +34,6 @@ _LEVEL_DB, _SILENCE_DB = -26, -46
 _OTHER_CALLS = 0.3
 # The recordings of a smaller source are drawn no more often than at this size, or they would be memorised.
 _SMALL_SOURCE = 20
-_BUZZ_SHARE, _BUZZ_SNR_DB = 0.05, (30, 65)
 
 # One row for each place a clip may start. `expert` indexes CONTENTS; `recording` indexes the training list;
 # `end` is where its piece ends, and `seconds` the window that the piece was cut for.
@@ -116,8 +115,6 @@ class Renderer:
             if recording.domain in VOICES and self._beds and rng.random() < 0.16:
                 bed = self._beds[rng.integers(len(self._beds))]
                 audio = mix(audio, self._piece(bed, length, rng), rng.uniform(5, 22))
-            if recording.domain in VOICES and rng.random() < _BUZZ_SHARE:
-                audio = mix(audio, buzz(length, rng), rng.uniform(*_BUZZ_SNR_DB))
             share = self._augmentation.call_share * (1 if recording.domain == "speech" else _OTHER_CALLS)
             channel = self._augmentation.call if self._augmentation.call and rng.random() < share else random_channel
             audio = channel(np.pad(audio, (0, _CODEC_DELAY)), rng)

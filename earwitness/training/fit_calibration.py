@@ -29,6 +29,11 @@ class _Window(NamedTuple):
     band: Band
     logit: float
     comb_llr: float
+    row: int
+
+    def llr(self, manifest: Manifest) -> float:
+        line = manifest.experts[self.content].lines[self.band]
+        return float(self.logit * line.slope + self.comb_llr * line.comb + line.bias)
 
 
 class ScoredRecording(NamedTuple):
@@ -41,7 +46,7 @@ class ScoredRecording(NamedTuple):
         """Those that the label is about: the noise between a synthetic voice's words is not a fake."""
         is_voice, scores = self.recording.domain in VOICES, self.scores
         return [
-            _Window(CONTENTS[column], BANDS[int(scores.narrow[row])], scores.llrs[row, column], combs[column])
+            _Window(CONTENTS[column], BANDS[int(scores.narrow[row])], scores.llrs[row, column], combs[column], row)
             for row, (column, combs) in enumerate(zip(scores.foreground, scores.comb_llrs, strict=True))
             if (CONTENTS[column] in VOICES) == is_voice or {CONTENTS[column], self.recording.domain} <= set(MUSICAL)
         ]
@@ -130,10 +135,8 @@ def _trial(manifest: Manifest, scored: ScoredRecording) -> _Trial | None:
         return None
     layer = mode(layer_of(one.content) for one in windows)
     points, stretches = [], []
-    for place, (content, band, logit, comb_llr) in enumerate(one for one in windows if layer_of(one.content) == layer):
-        line = manifest.experts[content].lines[band]
-        llr = float(logit * line.slope + comb_llr * line.comb + line.bias)
-        points.append(Point(place * hop, (place + 1) * hop, content, llr, 0))
+    for place, window in enumerate(one for one in windows if layer_of(one.content) == layer):
+        points.append(Point(place * hop, (place + 1) * hop, window.content, window.llr(manifest), 0))
         recent.add(points[-1], manifest)
         stretches.append(recent.strongest(manifest))
     whole = as_stretch(points, manifest)

@@ -106,6 +106,9 @@ class Recipe(Section):
     """How many training clips the evidence of spectral combs is fitted on. With none, the model does not use it."""
     int8: bool = True
     references: PositiveInt = 4000
+    """How many development clips the router compares with."""
+    episodes: NonNegativeInt = 6000
+    """How many made-up sites the comparator learns from."""
     composites: Annotated[int, Field(ge=2)] = 200
     """Of each condition, for calibrating the tools."""
 

@@ -94,7 +94,7 @@ def _train_own(
         _fit_with_progress(frames, frames_loss(shards, tools["frames"], separator), tools["frames"], shards)
         export.export_frames(frames, folder, samples)
     hearings = Hearings(Calls(dev, assets) if recipe.calls else None)
-    calibrate(folder, training, dev, streams, hearings, recipe.references, combs=combs)
+    calibrate(folder, dev, streams, hearings, recipe, combs=combs)
     # An empty site bank, so that this machine's adaptations stay out of the model.
     settings = Settings(screen=ScreenSettings(model_dir=folder), bank=BankSettings(dir=shards.folder / "no-bank"))
     # The bank is built last, or each development clip would be voted on by itself.

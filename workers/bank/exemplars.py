@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from earwitness_core.audio import Samples, from_pcm16
 from earwitness_core.errors import ModelError
@@ -16,12 +15,10 @@ from earwitness_core.settings import BankSettings
 from earwitness_core.vocabulary import CONTENTS, Content
 from workers.bank.entries import Adaptation, Encoding, Entry, History, Weights
 from workers.bank.folder import BankFolder, bundled_folder, site_folder
-from workers.bank.index import ExemplarIndex, Neighbour
+from workers.bank.index import ExemplarIndex, Floats, Neighbour, Voter
 from workers.bank.replays import Piece, Replays, with_pieces
 from workers.models.experts import Experts
 from workers.models.router import Router
-
-Floats = NDArray[np.float64]
 
 
 class PieceScores(NamedTuple):
@@ -137,13 +134,16 @@ class ExemplarBank:
         site, adjusted = self._site, llrs.copy()
         for content, index in site.indexes.items():
             weights, column = site.weights.get(content, self.default_weights), CONTENTS.index(content)
-            adjusted[:, column] = weights.combine(llrs[:, column], index.vote(embeddings))
+            adjusted[:, column] = weights.combine(llrs[:, column], index.vote(embeddings, llrs[:, column]))
         return adjusted
 
-    def bundled_vote(self, embeddings: Samples, content: Content) -> Floats:
-        """In log odds, weighted by how the bundled exemplars did on out-of-distribution audio of other sources."""
-        index, weights = self._bundled_indexes[content], self._bundled_weights.get(content)
-        return weights.vote * index.vote(embeddings) if index and weights else np.zeros(len(embeddings))
+    def site_voters(self, embeddings: Samples, llrs: Floats, content: Content) -> list[Voter]:
+        """With what each added to the windows' mean score in `adjust`."""
+        return _weighted(self._site.indexes.get(content), self.site_weights(content), embeddings, llrs)
+
+    def bundled_voters(self, embeddings: Samples, llrs: Floats, content: Content) -> list[Voter]:
+        """Their pulls are weighted by how they did on out-of-distribution audio of other sources."""
+        return _weighted(self._bundled_indexes[content], self._bundled_weights.get(content), embeddings, llrs)
 
     def nearest(self, embedding: Samples, content: Content, playable: bool = False) -> list[Neighbour]:
         site, cached = self._site, self._searches.get((content, playable))
@@ -197,3 +197,9 @@ class ExemplarBank:
 
     def _is_encoded(self, entry: Entry) -> bool:
         return entry.encoding is not None and entry.encoding.encoder == self.encoder
+
+
+def _weighted(index: ExemplarIndex | None, weights: Weights | None, embeddings: Samples, llrs: Floats) -> list[Voter]:
+    if not (index and weights and weights.vote):
+        return []
+    return [Voter(neighbour, weights.vote * pull) for neighbour, pull in index.voters(embeddings, llrs)]

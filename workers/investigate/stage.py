@@ -9,6 +9,7 @@ from earwitness_core.errors import ModelError, OrchestratorError
 from earwitness_core.messages import Clip, Escalation, Investigation
 from earwitness_core.results import Exemplar, Finding, TraceStep
 from earwitness_core.vocabulary import MUSICAL, Stem
+from workers.bank.index import Neighbour, Voter
 from workers.investigate import explanation
 from workers.investigate.components import Component
 from workers.investigate.excerpt import Excerpt
@@ -18,6 +19,8 @@ from workers.investigate.planner import Planner, follow, is_overlapped, search_t
 from workers.investigate.tools import Detection, Toolbox, Toolkit
 from workers.models.calibration import probability, unconfirmed_score
 from workers.models.outside_expert import OutsideExpert
+
+_DECIDERS, _LEAST_PULL = 3, 0.25
 
 
 class Examined(NamedTuple):
@@ -148,15 +151,16 @@ class Investigator:
         answer.start_sample, answer.end_sample = excerpt.leg_span(span.start_s, span.end_s)
         neighbours = tools.neighbours(span)
         answer.allowed_voice = self._kit.scorer.bank.allowed_voice(neighbours)
-        answer.exemplars = [
-            Exemplar(similarity=similarity, **entry.model_dump(include=set(Exemplar.model_fields)))
-            for entry, similarity in neighbours
-        ]
-        answer.facts = explanation.about(deciding, tools, excerpt, answer.exemplars)
+        deciders = [voter for voter in tools.voters(deciding.component)[:_DECIDERS] if abs(voter.pull) >= _LEAST_PULL]
+        answer.exemplars = _as_exemplars(neighbours, deciders)
+        answer.facts = explanation.about(deciding, tools, excerpt, answer.exemplars, deciders)
+        answer.out_of_distribution = tools.out_of_distribution(deciding.component)
         judge = self._outside if self._outside and span.content in self._outside.contents else None
         if judge and not self._kit.scorer.bank.replays.is_mostly_replay(tools.heard(span)):
             log_odds = self._second_opinion(judge, deciding, tools, answer)
         answer.log_odds = log_odds + (answer.opinion.log_odds if answer.opinion else 0.0)
+        if escalation.confirm_at is not None and answer.log_odds > 0:
+            answer.facts.insert(1, explanation.about_bar(answer.log_odds, escalation.confirm_at))
 
     @staticmethod
     def _second_opinion(expert: OutsideExpert, deciding: Detection, tools: Toolbox, answer: Investigation) -> float:
@@ -195,6 +199,17 @@ def blank_answer(escalation: Escalation, failure: str = "") -> Investigation:
         end_sample=escalation.end_sample,
         failure=failure,
     )
+
+
+def _as_exemplars(nearest: Sequence[Neighbour], deciders: Sequence[Voter]) -> list[Exemplar]:
+    """The nearest first. One that decided is listed even if others are nearer, so that it can be played."""
+    pulls = {neighbour.entry.exemplar_id: round(pull, 2) for neighbour, pull in deciders}
+    listed = {one.entry.exemplar_id: one for one in (*(voter.neighbour for voter in deciders), *nearest)}
+    fields = set(Exemplar.model_fields)
+    return [
+        Exemplar(similarity=similarity, pull=pulls.get(entry.exemplar_id), **entry.model_dump(include=fields))
+        for entry, similarity in sorted(listed.values(), key=lambda one: -one.similarity)
+    ]
 
 
 def _score_flagged(escalation: Escalation, excerpt: Excerpt, tools: Toolbox) -> Detection:

@@ -14,7 +14,7 @@ from earwitness_core.errors import ModelError
 from earwitness_core.results import TraceStep
 from earwitness_core.settings import InvestigateSettings
 from earwitness_core.vocabulary import CONTENTS, MUSICAL, Label, Stem
-from workers.bank.index import Neighbour
+from workers.bank.index import Floats, Neighbour, Voter
 from workers.investigate.components import Component
 from workers.investigate.segmentation import find_components
 from workers.investigate.spans import strongest_run
@@ -146,7 +146,8 @@ class Toolbox:
         ) as step:
             features, duration_s = self.features(component, on_stem)
             llr = (calibration.separated if on_stem else calibration.unmixed)[component.content](features)
-            llr = self._kit.scorer.bank.replays.adjust_span(llr + self._bundled_vote(component), self.heard(component))
+            llr += sum(voter.pull for voter in self._bundled_voters(component))
+            llr = self._kit.scorer.bank.replays.adjust_span(llr, self.heard(component))
             log_odds = self._kit.manifest.log_odds(llr, duration_s)
             step.score = probability(log_odds)
         allowance = calibration.search * math.log(1 + searched_s / component.duration_s) if searched_s else 0.0
@@ -209,8 +210,14 @@ class Toolbox:
         return run and Component(component.content, round(run[0] * _FRAME_S, 2), round(run[1] * _FRAME_S, 2))
 
     def out_of_distribution(self, component: Component) -> bool:
-        windows = self._in_mixture(component)
-        return 2 * sum(window.scored.out_of_distribution for window in windows) > len(windows)
+        heard = self._as_expert_heard(component)
+        return heard is not None and self._kit.scorer.router.span_out_of_distribution(*heard)
+
+    def voters(self, component: Component) -> list[Voter]:
+        """The exemplars that moved its score, the strongest first."""
+        heard = self._as_expert_heard(component)
+        own = self._kit.scorer.bank.site_voters(*heard, component.content) if heard else []
+        return sorted([*own, *self._bundled_voters(component)], key=lambda voter: -abs(voter.pull))
 
     def comb_spacing_hz(self, component: Component) -> float | None:
         combs = self._kit.scorer.experts.combs
@@ -231,12 +238,17 @@ class Toolbox:
     def _in_mixture(self, component: Component) -> list[Window]:
         return self._signals["mixture"].within(component.start_s, component.end_s) or self.windows(component)
 
-    def _bundled_vote(self, component: Component) -> float:
-        windows = self._in_mixture(component)
-        unfamiliar = [window.scored.synthesis_embedding for window in windows if window.scored.out_of_distribution]
-        if not unfamiliar:
-            return 0.0
-        return float(self._kit.scorer.bank.bundled_vote(np.stack(unfamiliar), component.content).sum() / len(windows))
+    def _as_expert_heard(self, component: Component) -> tuple[Samples, Floats] | None:
+        """The embeddings of its windows, and the expert's own scores."""
+        if not (scored := [window.scored for window in self._in_mixture(component)]):
+            return None
+        llrs = np.array([one.expert_llrs[CONTENTS.index(component.content)] for one in scored])
+        return np.stack([one.synthesis_embedding for one in scored]), llrs
+
+    def _bundled_voters(self, component: Component) -> list[Voter]:
+        if not (heard := self._as_expert_heard(component)) or not self.out_of_distribution(component):
+            return []
+        return self._kit.scorer.bank.bundled_voters(*heard, component.content)
 
     @property
     def _bar(self) -> float:

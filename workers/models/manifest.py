@@ -1,5 +1,6 @@
 """A detector's manifest: its id, its window and hop, its calibration, and every other constant tied to its weights."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -13,6 +14,7 @@ from workers.models.files import BUNDLED_MODEL_DIR, read_model_file
 from workers.models.migrations import CALIBRATION_FILE, manifest_from_version_1
 
 MANIFEST_FILE = "detector.json"
+COMPARATOR_INPUTS = 9
 
 _StretchSeconds = Annotated[float, Field(gt=0, le=48)]
 
@@ -23,7 +25,9 @@ class _Part(BaseModel):
 
 class Tracking(_Part):
     shortest_stretch_s: _StretchSeconds
-    """Real speech has odd bursts of a second or two, so no shorter stretch raises an alert."""
+    """No shorter stretch clears a voice."""
+    words_s: _StretchSeconds | None = None
+    """No shorter stretch raises an alert, since real speech has odd bursts. If null, it is `shortest_stretch_s`."""
     shortest_recording_s: _StretchSeconds
     """The same for a leg that ends with less than that."""
     longest_stretch_s: _StretchSeconds
@@ -43,8 +47,10 @@ class Tracking(_Part):
     """One clip with this score makes a brief recording worth searching for a few synthetic words."""
 
     def stretch_s(self, content: Content) -> tuple[float, float]:
-        """The shortest and the longest."""
-        return self.song_stretch_s if content in MUSICAL else (self.shortest_stretch_s, self.longest_stretch_s)
+        """The shortest and the longest that can raise an alert."""
+        if content in MUSICAL:
+            return self.song_stretch_s
+        return (content == "speech" and self.words_s) or self.shortest_stretch_s, self.longest_stretch_s
 
 
 class Spans(_Part):
@@ -60,6 +66,12 @@ class Marks(_Part):
     synthetic: PositiveFloat
 
 
+class Layer(_Part):
+    weights: list[list[float]]
+    """A row for each input."""
+    biases: list[float]
+
+
 class SynthesisEmbedding(_Part):
     """The embedding that describes how audio was made. The router and the exemplars use it."""
 
@@ -73,6 +85,16 @@ class SynthesisEmbedding(_Part):
     """From an exemplar's log-likelihood ratio to its log odds."""
     default_vote: float
     """The weight of a site's exemplars, until `adapt` has both labels to fit its own."""
+    comparator: list[Layer] = []
+    """The network that weighs speech exemplars against each other. Without one, they vote by similarity alone."""
+
+    @model_validator(mode="after")
+    def _layers_fit(self) -> Self:
+        widths = [COMPARATOR_INPUTS, *(len(layer.biases) for layer in self.comparator)]
+        shapes = [[len(row) for row in layer.weights] for layer in self.comparator]
+        if self.comparator and (widths[-1] != 2 or shapes != [[out] * given for given, out in pairwise(widths)]):
+            raise ValueError(f"the comparator's layers must lead from {COMPARATOR_INPUTS} inputs to 2 outputs")
+        return self
 
 
 class Manifest(_Part):

@@ -30,6 +30,7 @@ def next_alert(incident: Incident, state: LegState) -> Alert:
     )
     listening = incident.listening or Listening(heard_until=0)
     has_print = listening.voiceprint is not None and incident.state != "dismissed"
+    seen_before = listening.seen_before if has_print else []
     start_s, end_s = (seconds(item.clamp(at) if item else at) for at in (incident.start_sample, incident.end_sample))
     verdict, score, title = _VERDICTS[incident.state], incident.score, item.title if item else None
     found = (
@@ -77,16 +78,16 @@ def next_alert(incident: Incident, state: LegState) -> Alert:
         allowed_voice=incident.repeated_exemplar,
         trajectory=found.trajectory,
         opinion=found.opinion,
-        explanation=_explain(incident, subject),
+        explanation=_explain(incident, subject, len(seen_before)),
         voice=incident.voice,
-        seen_before=listening.seen_before if has_print else [],
+        seen_before=seen_before,
         voice_id=incident.voice_id if has_print and not incident.has_holes else None,
         follows=incident.follows,
         whole_audio=list(listening.audio),
     )
 
 
-def _explain(incident: Incident, subject: str) -> str:
+def _explain(incident: Incident, subject: str, earlier: int) -> str:
     headline = {
         "suspected": f"{subject} may be synthetic, and is being investigated.",
         "confirmed": f"{subject} is likely synthetic.",
@@ -95,15 +96,18 @@ def _explain(incident: Incident, subject: str) -> str:
     }[incident.state]
     failure = [f"An investigation failed: {incident.failure}."] if incident.failure else []
     found = incident.investigation
-    return " ".join([headline, *_about_voice(incident), *failure, *([*found.facts, *found.notes] if found else [])])
+    facts = [*found.facts, *found.notes] if found else []
+    return " ".join([headline, *_about_voice(incident, earlier), *failure, *facts])
 
 
-def _about_voice(incident: Incident) -> list[str]:
+def _about_voice(incident: Incident, earlier: int) -> list[str]:
     said = (
         [f"It is the voice “{incident.voice.name}”, which is enrolled as {incident.voice.kind}."]
         if incident.voice
         else []
     )
+    if earlier:
+        said.append(f"The voice resembles that of {'an earlier incident' if earlier == 1 else 'earlier incidents'}.")
     if incident.follows:
         said.append("A different voice spoke just before it.")
     if incident.has_holes and incident.investigation:

@@ -150,7 +150,8 @@ class Incident(BaseModel):
             self.state = "confirmed"
         if latest:
             self.investigated_until, self.end_sample = asked.until_sample, answer.end_sample
-            self.cleared = asked.covers_start and answer.log_odds < asked.dismiss_below
+            is_real = answer.log_odds < asked.dismiss_below and not answer.out_of_distribution
+            self.cleared = asked.covers_start and is_real
         if asked.covers_start and asked.until_sample >= self.start_investigated_until:
             self.start_investigated_until, self.start_sample = asked.until_sample, answer.start_sample
         if self.has_given_way:

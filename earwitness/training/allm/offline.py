@@ -117,7 +117,8 @@ class Offline:
     def _known(self, entry: Entry) -> tuple[float, float]:
         """What the score already holds: the expert's score, and the same neighbours' vote."""
         assert self._index and entry.encoding
-        return entry.encoding.llr, float(self._index.vote(_embedding(entry)[None], without=entry.group)[0])
+        llr = entry.encoding.llr
+        return llr, float(self._index.vote(_embedding(entry)[None], np.array([llr]), without=entry.group)[0])
 
 
 def _embedding(entry: Entry) -> Samples:

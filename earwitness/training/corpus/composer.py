@@ -85,9 +85,9 @@ class Composer:
 
     def compose(self, condition: Condition, number: int) -> Composite:
         """Even numbers are all real. In odd ones, each pattern with a fake component is equally likely."""
-        rng = np.random.default_rng([self._seed, CONDITIONS.index(condition), number])
         if condition == "splice":
-            return self._splice(bool(number % 2), rng)
+            return self.splice(number)
+        rng = self._rng(condition, number)
         contents = self._contents(condition, rng)
         pattern = int(rng.integers(1, 2 ** len(contents))) * (number % 2)
         drawn = [self._draw(content, bool(pattern >> place & 1), rng) for place, content in enumerate(contents)]
@@ -118,19 +118,30 @@ class Composer:
         bed = bed * np.float32(rms(voice) / (rms(bed) + 1e-9) * 10 ** (-rng.uniform(*self._snr_db) / 20))
         return Composite(condition, voice, bed, [*parts, _part(row, 0, len(bed))])
 
-    def _splice(self, fake: bool, rng: Rng) -> Composite:
+    def splice(self, number: int, words_s: tuple[float, float] = (0.8, 4)) -> Composite:
         """The inserted words come from the host's source where it has that label, so a cut is all that they share."""
+        rng, fake = self._rng("splice", number), bool(number % 2)
         host, first = self._draw("speech", False, rng)
         own = self._speech[host.source, False]
         _, second = self._draw("speech", False, rng, [row for row in own if row.speaker == host.speaker])
         paired = self._speech.get((host.source, True)) and self._speech[host.source, fake]
         inserted, words = self._draw("speech", fake, rng, paired or None)
-        words = words[slice(*_voice_span(words))][: _samples(rng.uniform(0.8, 4))]
+        words = words[slice(*_voice_span(words))][: _samples(rng.uniform(*words_s))]
         pieces = [_faded(first[: _voice_span(first)[1]]), _faded(words), _faded(second[_voice_span(second)[0] :])]
         edges = np.cumsum([0, *map(len, pieces)])
         parts = [_part(row, *edges[place : place + 2]) for place, row in enumerate((host, inserted, host))]
         voice = np.concatenate(pieces)
         return Composite("splice", voice, np.zeros_like(voice), parts)
+
+    def more_of(self, source: str, duration_s: float, rng: Rng) -> list[Samples]:
+        """Real speech from that source, to that length or a little more."""
+        pieces: list[Samples] = []
+        while seconds(sum(map(len, pieces))) < duration_s:
+            pieces.append(_faded(self._draw("speech", False, rng, self._speech[source, False])[1]))
+        return pieces
+
+    def _rng(self, condition: Condition, number: int) -> Rng:
+        return np.random.default_rng([self._seed, CONDITIONS.index(condition), number])
 
     def _draw(
         self, content: Content, fake: bool, rng: Rng, among: list[Recording] | None = None

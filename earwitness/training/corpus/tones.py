@@ -1,4 +1,4 @@
-"""What a phone line and its equipment add: ringing, busy tones, key presses, noise and buzz."""
+"""What a phone line plays when nobody speaks: ringing, busy tones, key presses and noise."""
 
 import numpy as np
 
@@ -14,11 +14,6 @@ CALL_TONES = [
     ((400, 450), 0.4, 0.2),
 ]
 _KEY_ROWS, _KEY_COLUMNS = (697, 770, 852, 941), (1209, 1336, 1477)
-# Mains, rectified mains, and the buffers of sound cards and USB: 5, 10 and 20 ms, 1 ms, and 512 or 1,024 samples.
-_MAINS_HZ = (50, 60, 100, 120)
-_BUFFERS_HZ = (200, 100, 100, 100, 50, 1000, 44_100 / 512, 44_100 / 1024, 48_000 / 512, 48_000 / 1024)
-_MAINS_DRIFT = 4e-4
-_CYCLE = 8_192
 
 
 def tone(frequencies: tuple[int, ...], on_s: float, off_s: float = 0.0) -> Samples:
@@ -41,16 +36,3 @@ def line_sound(length: int, rng: Rng) -> Samples:
         case 1:
             return key_presses(length, rng)
     return set_level(coloured_noise(length, rng), rng.uniform(-50, -25))
-
-
-def buzz(length: int, rng: Rng) -> Samples:
-    """One random cycle, repeated. Its comb is like a neural decoder's, though the voice beside it may be real."""
-    if rng.random() < 0.35:
-        rate_hz = rng.choice(_MAINS_HZ) * rng.normal(1, _MAINS_DRIFT)
-    else:
-        rate_hz = rng.choice(_BUFFERS_HZ)
-    harmonics = np.arange(1, SAMPLE_RATE / 2 / rate_hz)
-    amplitudes = rng.standard_normal((len(harmonics), 2)) @ [1, 1j] * harmonics ** -rng.uniform(0, 1)
-    cycle = np.fft.irfft(np.r_[0, amplitudes], _CYCLE)
-    turns = np.arange(length) * (rate_hz / SAMPLE_RATE) % 1
-    return np.asarray(cycle[(turns * _CYCLE).astype(int)], np.float32)
