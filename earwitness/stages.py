@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from earwitness_core.audio import Samples
+from earwitness_core.errors import SettingsError
 from earwitness_core.settings import Settings
 from streamer.clipping.keypad import without_keys
 from streamer.media.decode import read_mono
@@ -24,6 +25,8 @@ from workers.investigate.tools import Toolkit
 from workers.models.detector import Detector
 from workers.models.experts import Experts
 from workers.models.files import BUNDLED_MODEL_DIR
+from workers.models.imported import Imported, load_imported
+from workers.models.imported_detector import ImportedDetector
 from workers.models.manifest import Manifest, load_manifest
 from workers.models.onnx_detector import OnnxDetector
 from workers.models.outside_expert import OutsideExpert
@@ -52,9 +55,15 @@ class Stages:
         return self.bars.manifest
 
     @cached_property
+    def imported(self) -> Imported | None:
+        return load_imported(self.model_dir)
+
+    @cached_property
     def experts(self) -> Experts:
-        manifest = self.manifest
-        return Experts(self._detector or OnnxDetector(self.model_dir, self.settings.screen), manifest)
+        manifest, screen = self.manifest, self.settings.screen
+        if self.imported and not self._detector:
+            return Experts(ImportedDetector(self.model_dir, self.imported, screen), manifest)
+        return Experts(self._detector or OnnxDetector(self.model_dir, screen), manifest)
 
     @cached_property
     def router(self) -> Router:
@@ -109,9 +118,19 @@ class Stages:
         return Listener(KnownVoices(encoder, VoiceFolder(self.settings.bank)), earlier)
 
     @cached_property
+    def outside_expert(self) -> OutsideExpert | None:
+        settings, imported = self.settings.investigate, self.imported
+        if imported and imported.role == "confirm":
+            if settings.expert:
+                raise SettingsError(f"{imported.name} in {self.model_dir} already confirms; remove investigate.expert")
+            network = imported.open_network(self.model_dir, settings.threads, settings.device)
+            return OutsideExpert(network, imported.lines, self.manifest.half_weight_s)
+        if not settings.expert:
+            return None
+        declared = OutsideExpert.declared(settings.expert, settings.threads, settings.device)
+        declared.check_polarity(read_mono(REAL_SAMPLE), read_mono(SYNTHETIC_SAMPLE))
+        return declared
+
+    @cached_property
     def investigator(self) -> Investigator:
-        outside, settings = None, self.settings.investigate
-        if settings.expert:
-            outside = OutsideExpert(settings.expert, settings.threads, settings.device)
-            outside.check_polarity(read_mono(REAL_SAMPLE), read_mono(SYNTHETIC_SAMPLE))
-        return Investigator(self.toolkit, self.orchestrator, outside, self.listener)
+        return Investigator(self.toolkit, self.orchestrator, self.outside_expert, self.listener)

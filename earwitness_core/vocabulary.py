@@ -12,6 +12,8 @@ Decision = Literal["real", "allowed", "fraud"]
 """An operator's review. `allowed` is synthetic audio that the site expects, such as its own prompts."""
 VoiceKind = Literal["allowed", "fraud"]
 """Of an enrolled voice."""
+Role = Literal["screen", "confirm", "fuse"]
+"""What an imported model does."""
 Device = Literal["cpu", "cuda"]
 Orchestration = Literal["planner", "allm"]
 ChannelMode = Literal["auto", "split", "mix"]

@@ -27,7 +27,8 @@ from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from workers.models import gate
 from workers.models.gpu import cuda
-from workers.models.onnx_detector import NETWORK_FILE, OUTPUTS
+from workers.models.imported_detector import ImportedDetector
+from workers.models.onnx_detector import NETWORK_FILE, OUTPUTS, OnnxDetector
 
 # In the speech expert's logits. int8's rounding alone moves a clip by about 0.05, either way.
 _MOST_DIFFERENCE, _MOST_LEAN = 0.5, 0.04
@@ -66,13 +67,17 @@ def _stages(settings: Settings, device: str) -> Stages:
     return Stages(settings.model_copy(update={"screen": settings.screen.model_copy(update={"device": device})}))
 
 
+def _host(detector: OnnxDetector | ImportedDetector) -> OnnxDetector:
+    return detector.host if isinstance(detector, ImportedDetector) else detector
+
+
 def _gpu_stages(settings: Settings, rehearse: bool) -> Stages:
     stages = _stages(settings, "cpu" if rehearse else "cuda")
     if rehearse:
         from workers.models.gpu.batches import FixedBatches
 
         path, screen = stages.model_dir / NETWORK_FILE, settings.screen
-        stages.experts.detector.forward = FixedBatches(path, OUTPUTS, screen.batch_size, screen.threads, "cpu")
+        _host(stages.experts.detector).forward = FixedBatches(path, OUTPUTS, screen.batch_size, screen.threads, "cpu")
     return stages
 
 
@@ -95,7 +100,7 @@ def _compare(settings: Settings, clips: list[Clip], rehearse: bool) -> bool:
     print(f"  speech logit: off by {np.abs(differences).mean():.3f} on average, {worst:.3f} at most")
     print(f"  lean towards fake: {lean:+.3f}; lowest similarity of embeddings: {similarity:.4f}")
     if not rehearse:
-        left = cuda.operators_on_cpu(on_gpu.forward.shapes[-1].session)
+        left = cuda.operators_on_cpu(_host(on_gpu).forward.shapes[-1].session)
         print(f"  operators left on the CPU: {', '.join(sorted(left)) or 'none'}")
     return agrees
 

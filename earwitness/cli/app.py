@@ -11,7 +11,7 @@ from earwitness_core.errors import describe_failure, is_expected
 
 _START_UP_S = 2
 _EXTRAS = {
-    **dict.fromkeys(("onnx", "scipy", "soundfile", "matplotlib"), "train"),
+    **dict.fromkeys(("onnx", "onnxscript", "safetensors", "scipy", "soundfile", "matplotlib"), "train"),
     **dict.fromkeys(("torch", "transformers"), "train,allm"),
     **dict.fromkeys(("peft", "llguidance"), "allm"),
     "demucs": "demucs",

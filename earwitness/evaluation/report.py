@@ -2,18 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
 from earwitness.evaluation import metrics
+from earwitness.evaluation.judges import Judges
 from earwitness.evaluation.trials import Trial
 from earwitness_core.results import ScanFailure
+from earwitness_core.vocabulary import Content
+
+_Scoring = Callable[[Trial], float | None]
 
 
 class Estimate(BaseModel):
     value: float
     interval: metrics.Interval
+
+    @classmethod
+    def of_share(cls, count: int, total: int) -> Self:
+        return cls(value=count / total, interval=metrics.wilson_interval(count, total))
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%} [{self.interval[0]:.1%}, {self.interval[1]:.1%}]"
 
 
 class Detection(BaseModel):
@@ -48,7 +60,12 @@ class Group(BaseModel):
 
 
 class DomainReport(BaseModel):
+    scored_by: str
     detection: Detection | None
+    """Of the scans' scores. They are those of `scored_by`, but for the few that `confirmed_by` raised."""
+    confirmed_by: str | None
+    confirmer_detection: Detection | None
+    """Of `confirmed_by` alone, on every recording."""
     real: Outcomes | None
     fake: Outcomes | None
     uncertain: float
@@ -63,7 +80,9 @@ class Report(BaseModel):
     failures: list[ScanFailure]
 
 
-def build_report(trials: Sequence[Trial], failures: list[ScanFailure], channel: str) -> Report:
+def build_report(
+    trials: Sequence[Trial], failures: list[ScanFailure], channel: str, judges: Callable[[Content], Judges]
+) -> Report:
     domains = grouped(trials, lambda trial: trial.recording.domain)
     truth, heard = (
         np.array([trial.recording.domain for trial in trials]),
@@ -73,7 +92,9 @@ def build_report(trials: Sequence[Trial], failures: list[ScanFailure], channel: 
         channel=channel,
         models=sorted({model for trial in trials for model in trial.result.models}),
         content_macro_f1=metrics.macro_f1(truth, heard) if len(domains) > 1 else None,
-        domains={domain: _domain_report(members) for domain, members in domains.items()},
+        domains={
+            domain: _domain_report(members, judges(members[0].recording.domain)) for domain, members in domains.items()
+        },
         failures=failures,
     )
 
@@ -85,14 +106,20 @@ def grouped(trials: Sequence[Trial], key: Callable[[Trial], str]) -> dict[str, l
     return {name: members for name, members in sorted(groups.items()) if name}
 
 
-def truth_and_scores(trials: Sequence[Trial]) -> tuple[metrics.Truth, metrics.Scores] | None:
+def _scan_score(trial: Trial) -> float | None:
+    return trial.result.score
+
+
+def truth_and_scores(
+    trials: Sequence[Trial], score_of: _Scoring = _scan_score
+) -> tuple[metrics.Truth, metrics.Scores] | None:
     """None unless both labels occur. A recording with no signal counts as undecided, not as left out."""
     fake = np.array([trial.recording.is_fake for trial in trials], bool)
-    scores = np.array([0.5 if trial.result.score is None else trial.result.score for trial in trials])
+    scores = np.array([0.5 if score is None else score for score in map(score_of, trials)])
     return (fake, scores) if 0 < fake.sum() < len(fake) else None
 
 
-def _domain_report(trials: list[Trial]) -> DomainReport:
+def _domain_report(trials: list[Trial], judges: Judges) -> DomainReport:
     labels = grouped(trials, lambda trial: trial.recording.label)
 
     def by(column: str) -> dict[str, Group]:
@@ -102,7 +129,10 @@ def _domain_report(trials: list[Trial]) -> DomainReport:
         }
 
     return DomainReport(
+        scored_by=judges.scores,
         detection=_detection(trials),
+        confirmed_by=judges.confirms,
+        confirmer_detection=_detection(trials, lambda trial: trial.outside_score) if judges.confirms else None,
         real=_outcomes(labels.get("real", [])),
         fake=_outcomes(labels.get("fake", [])),
         uncertain=float(np.mean([trial.result.verdict == "uncertain" for trial in trials])),
@@ -110,8 +140,8 @@ def _domain_report(trials: list[Trial]) -> DomainReport:
     )
 
 
-def _detection(trials: list[Trial]) -> Detection | None:
-    if (labelled := truth_and_scores(trials)) is None:
+def _detection(trials: list[Trial], score_of: _Scoring = _scan_score) -> Detection | None:
+    if (labelled := truth_and_scores(trials, score_of)) is None:
         return None
     fake, scores = labelled
 
@@ -130,7 +160,7 @@ def _detection(trials: list[Trial]) -> Detection | None:
         macro_f1=metrics.macro_f1(fake, scores >= 0.5),
         calibration_error=metrics.calibration_error(fake, scores),
         log_loss_bits=metrics.log_loss_bits(fake, scores),
-        eer_on_sources_with_both_labels=_eer([trial for members in paired for trial in members]),
+        eer_on_sources_with_both_labels=_eer([trial for members in paired for trial in members], score_of),
     )
 
 
@@ -139,7 +169,7 @@ def _outcomes(trials: list[Trial]) -> Outcomes | None:
         return None
 
     def share(count: int) -> Estimate:
-        return Estimate(value=count / len(trials), interval=metrics.wilson_interval(count, len(trials)))
+        return Estimate.of_share(count, len(trials))
 
     delays = [trial.suspected_after_s for trial in trials if trial.suspected_after_s is not None]
     confirmations = [trial.confirmed_after_s for trial in trials if trial.confirmed_after_s is not None]
@@ -166,6 +196,6 @@ def _group(members: list[Trial], labels: dict[str, list[Trial]]) -> Group:
     )
 
 
-def _eer(trials: list[Trial]) -> float | None:
-    labelled = truth_and_scores(trials)
+def _eer(trials: list[Trial], score_of: _Scoring = _scan_score) -> float | None:
+    labelled = truth_and_scores(trials, score_of)
     return metrics.equal_error_rate(*labelled) if labelled else None

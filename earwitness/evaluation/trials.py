@@ -17,6 +17,7 @@ from earwitness_core.results import Alert, ScanResult
 from earwitness_core.vocabulary import LegChoice
 from streamer.clipping.watched import WatchedLeg
 from streamer.media.decode import Decoder, read_mono
+from workers.models.calibration import probability
 
 REAL_OPENING_S = 15
 
@@ -28,6 +29,8 @@ class Trial:
     suspected_after_s: float | None
     """From the start of the recording, after any real opening, to the first alert that reaches into it."""
     confirmed_after_s: float | None
+    outside_score: float | None = None
+    """What an outside expert alone makes of the recording, whether or not it was escalated."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,15 @@ class TrialRunner:
 
         result = self._monitor.scan_decoded(decoder, str(recording.path), observe, threads=1, leg=leg)
         confirmed_after_s = next((after_s for after_s, alert in heard if alert.state == "confirmed"), None)
-        return Trial(recording, result, heard[0][0] if heard else None, confirmed_after_s)
+        return Trial(
+            recording, result, heard[0][0] if heard else None, confirmed_after_s, self._alone(number, recording)
+        )
+
+    def _alone(self, number: int, recording: Recording) -> float | None:
+        outside = self._monitor.stages.outside_expert
+        if outside is None or recording.domain not in outside.contents:
+            return None
+        return probability(outside.log_odds(self.heard(recording, np.random.default_rng(number))))
 
     def heard(self, recording: Recording, rng: np.random.Generator) -> Samples:
         """Cut, and through the channel."""

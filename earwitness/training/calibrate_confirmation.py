@@ -1,6 +1,6 @@
 """Fits the bar that confirms, on what investigations make of the real development audio that screening escalates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class _Watched(Investigator):
     """Keeps the highest log odds that it has answered for each content."""
 
     def __init__(self, stages: Stages) -> None:
-        super().__init__(stages.toolkit, stages.orchestrator)
+        super().__init__(stages.toolkit, stages.orchestrator, stages.outside_expert)
         self.peaks: dict[Content, float] = {}
 
     def investigate(self, escalation: Escalation, clips: Sequence[Clip], hurry: str = "") -> Examined:
@@ -36,17 +36,25 @@ class _Watched(Investigator):
         return examined
 
 
-def calibrate_confirmation(settings: Settings, groups: Sequence[Sequence[Recording]], hearings: Hearings) -> None:
-    """`groups` are the clips and the streams. An expert with too few escalations keeps screening's bar."""
+def highest_answer(settings: Settings) -> Callable[[Samples, Content], float]:
+    """Scans audio, and gives the highest log odds that an investigation found; -inf if there was none."""
     # More is escalated than in use, so that the whole tail is seen.
     stages = Stages(settings.model_copy(update={"track": TrackSettings(suspicion_budget=2 * TAIL_SHARE)}))
     stages.investigator = watched = _Watched(stages)
-    monitor, manifest = Monitor(stages), load_manifest(stages.model_dir)
+    monitor = Monitor(stages)
 
     def peak(audio: Samples, content: Content) -> float:
         watched.peaks.clear()
         monitor.scan(audio, SAMPLE_RATE)
         return watched.peaks.get(content, -np.inf)
+
+    return peak
+
+
+def calibrate_confirmation(settings: Settings, groups: Sequence[Sequence[Recording]], hearings: Hearings) -> None:
+    """`groups` are the clips and the streams. An expert with too few escalations keeps screening's bar."""
+    peak, model_dir = highest_answer(settings), Stages(settings).model_dir
+    manifest = load_manifest(model_dir)
 
     def tail_of(rows: list[Recording]) -> Tail | None:
         with terminal.progress_bars() as progress:
@@ -65,4 +73,4 @@ def calibrate_confirmation(settings: Settings, groups: Sequence[Sequence[Recordi
             real = ([row for row in rows if row.domain == content and not row.is_fake] for rows in groups)
             tails = [tail for rows in real if (tail := tail_of(rows))]
             expert.confirmation = higher_tail(tails) if tails else None
-    write_model_file(manifest, stages.model_dir / MANIFEST_FILE)
+    write_model_file(manifest, model_dir / MANIFEST_FILE)

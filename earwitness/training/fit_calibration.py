@@ -19,7 +19,7 @@ from workers.track.runs import Point, RecentScores, as_stretch, layer_of
 MISSES_ALLOWED = 0.09
 """The share of development fakes that may be called real."""
 _LEAST_REAL_STREAMS = 100
-_LEAST_CAUGHT = 0.2
+LEAST_CAUGHT = 0.2
 _BUDGET = TrackSettings().false_alarm_budget
 _DEFAULT_HALF_WEIGHT_S = 1.0
 
@@ -47,7 +47,7 @@ class ScoredRecording(NamedTuple):
         ]
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     recording: Recording
     content: Content
     log_odds: float
@@ -66,17 +66,18 @@ def uncalibrated(manifest: Manifest) -> Manifest:
 
 
 def fit_calibration(
-    manifest: Manifest, clips: Sequence[ScoredRecording], streams: Sequence[ScoredRecording]
+    manifest: Manifest, clips: Sequence[ScoredRecording], streams: Sequence[ScoredRecording], half_weight_s: float = 0
 ) -> Manifest:
+    """`half_weight_s` is fitted too, unless it is given."""
     manifest = uncalibrated(manifest)
-    manifest.half_weight_s = _half_weight_s([*streams] or clips, manifest.hop_s)
+    manifest.half_weight_s = half_weight_s or _half_weight_s([*streams] or clips, manifest.hop_s)
     for content, expert in manifest.experts.items():
         expert.lines = {band: _fit_line(manifest, clips, content, band) for band in BANDS}
-    trials = [[trial for scored in group if (trial := _trial(manifest, scored))] for group in (clips, streams)]
+    trials = [[trial for scored in group if (trial := trial_of(manifest, scored))] for group in (clips, streams)]
     for content in CONTENTS:
         alike = ([trial for trial in group if layer_of(trial.content) == layer_of(content)] for group in trials)
         _fit_bars(manifest, content, *alike)
-    manifest.marks = _marks(manifest.experts["speech"].screening)
+    manifest.marks = marks_of(manifest.experts["speech"].screening)
     return manifest
 
 
@@ -91,7 +92,7 @@ def higher_tail(tails: Sequence[Tail]) -> Tail:
     return max(tails, key=lambda tail: tail.bar(_BUDGET))
 
 
-def _marks(tail: Tail) -> Marks:
+def marks_of(tail: Tail) -> Marks:
     """Where the default budgets' bars lie, so that a timeline agrees with the alerts."""
     doubtful = round(max(tail.bar(TrackSettings().suspicion_budget), 0.01), 2)
     return Marks(doubtful=doubtful, synthetic=round(max(tail.bar(_BUDGET), doubtful + 0.01), 2))
@@ -124,7 +125,7 @@ def _fit_line(manifest: Manifest, clips: Sequence[ScoredRecording], content: Con
     return Line(slope=slope, comb=comb, bias=bias if slope or comb else 0)
 
 
-def _trial(manifest: Manifest, scored: ScoredRecording) -> _Trial | None:
+def trial_of(manifest: Manifest, scored: ScoredRecording) -> Trial | None:
     hop, recent = manifest.framing.hop_samples, RecentScores()
     if not (windows := scored.windows()):
         return None
@@ -138,10 +139,10 @@ def _trial(manifest: Manifest, scored: ScoredRecording) -> _Trial | None:
         stretches.append(recent.strongest(manifest))
     whole = as_stretch(points, manifest)
     peak = max((stretch.log_odds for stretch in stretches if stretch), default=whole.log_odds)
-    return _Trial(scored.recording, whole.content, whole.log_odds, peak)
+    return Trial(scored.recording, whole.content, whole.log_odds, peak)
 
 
-def _fit_bars(manifest: Manifest, content: Content, clips: list[_Trial], streams: list[_Trial]) -> None:
+def _fit_bars(manifest: Manifest, content: Content, clips: list[Trial], streams: list[Trial]) -> None:
     expert = manifest.experts[content]
     real_clips, fake_clips, real_streams, fake_streams = (
         [trial for trial in group if trial.recording.is_fake == fake] for group in (clips, streams) for fake in (0, 1)
@@ -156,10 +157,10 @@ def _fit_bars(manifest: Manifest, content: Content, clips: list[_Trial], streams
     peaks, weights = _peaks(fake_streams or fake_clips)
     caught = np.average(peaks >= expert.screening.bar(_BUDGET), weights=weights)
     has_data = len({trial.recording for trial in real_streams}) >= _LEAST_REAL_STREAMS
-    expert.keeps_budget = bool(has_data and caught >= _LEAST_CAUGHT)
+    expert.keeps_budget = bool(has_data and caught >= LEAST_CAUGHT)
 
 
-def _peaks(trials: Sequence[_Trial]) -> tuple[Floats, Floats]:
+def _peaks(trials: Sequence[Trial]) -> tuple[Floats, Floats]:
     """With their weights."""
     return np.array([trial.peak_log_odds for trial in trials]), source_weights([trial.recording for trial in trials])
 

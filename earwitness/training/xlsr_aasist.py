@@ -73,7 +73,8 @@ def publish(expert: XlsrAasist, dev: Sequence[Recording], out: Path) -> None:
     settings = OutsideExpertSettings(
         model=str(folder.resolve()), input_samples=baseline.WINDOW_SAMPLES, positive="fake"
     )
-    exported, speech = OutsideExpert(settings, usable_cores()), [row for row in dev if row.domain == "speech"]
+    exported = OutsideExpert.declared(settings, usable_cores())
+    speech = [row for row in dev if row.domain == "speech"]
     design = [(exported.log_odds(read_mono(row.path, max_s=4)), 1) for row in speech]
     fake = [row.is_fake for row in speech]
     slope, bias = fit_logistic(design, fake, balanced_weights(fake), precision=(1, 0)).coefficients.tolist()

@@ -3,7 +3,7 @@
 from earwitness_core.settings.allm import AllmSettings
 from earwitness_core.settings.console import ConsoleSettings
 from earwitness_core.settings.ingest import AudioSettings, IngestSettings
-from earwitness_core.settings.investigation import BankSettings, InvestigateSettings, OutsideExpertSettings
+from earwitness_core.settings.investigation import BankSettings, InvestigateSettings, OutsideExpertSettings, Signature
 from earwitness_core.settings.running import LogSettings, NatsSettings, ScreenSettings, TrackSettings
 from earwitness_core.settings.section import Section
 
@@ -20,6 +20,7 @@ __all__ = [
     "ScreenSettings",
     "Section",
     "Settings",
+    "Signature",
     "TrackSettings",
 ]
 

@@ -9,20 +9,23 @@ from earwitness_core.settings.section import NameOrPath, Seconds, Section
 from earwitness_core.vocabulary import Content, Device, Orchestration
 
 
-class OutsideExpertSettings(Section):
-    """An ONNX detector that takes a batch of 16 kHz waveforms of one length."""
+class Signature(Section):
+    """How to feed and read an ONNX detector that takes a batch of 16 kHz waveforms of one length."""
 
-    model: NameOrPath
-    """An .onnx file, a folder, or a Hugging Face repository id."""
-    file: str | None = None
-    revision: str | None = None
-    contents: list[Content] = ["speech"]
     input_samples: Annotated[int, Field(ge=1_600, le=960_000)]
     pre_emphasis: Annotated[float, Field(ge=0, lt=1)] = 0.0
     standardise: bool = False
     output: Literal["logits", "probabilities"] = "logits"
     positive: Literal["real", "fake"]
     """What the output's last column stands for."""
+
+
+class OutsideExpertSettings(Signature):
+    model: NameOrPath
+    """An .onnx file, a folder, or a Hugging Face repository id."""
+    file: str | None = None
+    revision: str | None = None
+    contents: list[Content] = ["speech"]
     slope: Annotated[float, Field(gt=0)] = 1.0
     bias: float = 0.0
 

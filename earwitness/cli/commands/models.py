@@ -3,9 +3,10 @@
 from enum import StrEnum
 from math import inf
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from typer import Argument, BadParameter, Exit, Option, Typer
+from typer import Argument, BadParameter, Context, Exit, Option, Typer
 
 from earwitness.cli.options import Config, Json, Leg, Orchestrator, Out, Track, settings_from
 
@@ -48,6 +49,7 @@ class Prompt(StrEnum):
 
 @commands.command()
 def evaluate(
+    context: Context,
     labelled: Annotated[Path, Argument(help=_LIST)],
     split: Split = None,
     domain: Domain = None,
@@ -80,6 +82,10 @@ def evaluate(
     prompt: Annotated[
         Prompt | None, Option(case_sensitive=False, help="Measure the language model's opinion with this prompt.")
     ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="FOLDER", help="A model folder, or 'bundled'. Give several to compare them side by side."),
+    ] = None,
     track: Track = None,
     leg: Leg = None,
     orchestrator: Orchestrator = None,
@@ -101,8 +107,16 @@ def evaluate(
         raise BadParameter("--feed goes without --onsets and --plot")
     if leg and (composites or prompt):
         raise BadParameter("--composites and --prompt take single clips, and so no --leg")
+    if len(model or ()) > 1 and any([composites, adaptation, calibration, prompt, feed, plot]):
+        raise BadParameter("--composites, --adaptation, --calibration, --prompt, --feed and --plot take one --model")
     selection = Selection(labelled, audio, split, domain, where=where or ())
-    settings = settings_from(config, orchestrator)
+    systems = {"": (settings := settings_from(config, orchestrator))}
+    if model:
+        empty_bank = Path(context.with_resource(TemporaryDirectory()))
+        systems = {name: evaluate.with_model(settings, name, empty_bank) for name in model}
+        settings = systems[model[0]]
+    if composites or prompt or adaptation:
+        evaluate.check_screening_study(settings)
     if prompt:
         from earwitness.training.allm import prompt_study
 
@@ -120,7 +134,7 @@ def evaluate(
     treatment = Treatment(channel.value, onsets, cut or inf, clones)
     if feed:
         raise Exit(evaluate.feed(selection, treatment, feed, as_json, settings, track, leg))
-    raise Exit(evaluate.run(selection, treatment, plot, as_json, settings, track, leg))
+    raise Exit(evaluate.run(selection, treatment, plot, as_json, systems, track, leg))
 
 
 @commands.command()

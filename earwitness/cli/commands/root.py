@@ -5,7 +5,17 @@ from typing import Annotated
 import typer
 from typer import Exit, Option
 
-from earwitness.cli.commands import allm, destinations, models, reviewing, running, sources, voiceprints, voices
+from earwitness.cli.commands import (
+    allm,
+    destinations,
+    importing,
+    models,
+    reviewing,
+    running,
+    sources,
+    voiceprints,
+    voices,
+)
 
 app = typer.Typer(
     help="A real-time audio deepfake monitor.",
@@ -15,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (reviewing, voices, destinations, sources, running, models, voiceprints, allm):
+for group in (reviewing, voices, destinations, sources, running, models, importing, voiceprints, allm):
     app.add_typer(group.commands)
 
 

@@ -1,0 +1,1 @@
+"""`earwitness import`: from a third party's detector to a calibrated model folder."""
