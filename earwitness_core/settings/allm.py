@@ -21,6 +21,7 @@ class AllmSettings(Section):
     tool_template: NameOrPath = "Qwen/Qwen2.5-0.5B-Instruct"
     """The model, by id or folder, whose chat template frames their schemas as they were framed in training."""
     comparison: Literal["pairwise", "knowledge", "simple", "none"] = "pairwise"
+    """How a large model is shown the nearest exemplars. The small model gives no opinion of them."""
     timeout_s: Seconds = 45
     max_turns: Annotated[int, Field(ge=2, le=32)] = 8
     max_tokens: Annotated[int, Field(ge=16, le=32_768)] = 1024

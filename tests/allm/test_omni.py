@@ -89,7 +89,7 @@ def dialogue(real):
 
 
 def opened(**allm):
-    return open_orchestrator(settings_with({name: str(value) for name, value in allm.items()})).comparison.model
+    return open_orchestrator(settings_with({name: str(value) for name, value in allm.items()})).model
 
 
 def loss_of(model, *dialogues):

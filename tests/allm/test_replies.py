@@ -13,12 +13,10 @@ import pytest
 from earwitness.training.allm.lessons import trajectory
 from earwitness.training.corpus.composer import Part
 from earwitness_core.errors import OrchestratorError
-from tests.allm.support import RATIONALE, SECOND
+from tests.allm.support import RATIONALE
 from workers.investigate.allm.chat import Clip, Deadline
-from workers.investigate.allm.iclad.case import Case, Example, NoGroundsError
-from workers.investigate.allm.iclad.choosing import Choosing
-from workers.investigate.allm.iclad.cues import CUES, measure
-from workers.investigate.allm.iclad.writing import Writing
+from workers.investigate.allm.iclad.case import Case, Example
+from workers.investigate.allm.iclad.writing import decide
 from workers.investigate.allm.segments import Segments, segments_of
 from workers.investigate.allm.tooldf.compact import Compact
 from workers.investigate.allm.tooldf.hermes import Hermes
@@ -30,7 +28,7 @@ SCENE = [Component("speech", 0.3, 4.2), Component("singing", 4.2, 12.0), Compone
 CLIP = Clip(np.zeros(0, np.float32), Segments((0, 3, 42, 120), np.zeros((3, 4), np.float32)))
 SCRAPS = [
     *["<tool_call>", "</tool_call>", "<tool_response>", "<answer>", "</answer>", "NaN", "1e999", "null", "\\ud800"],
-    *["\ud800", "[" * 3000, "9" * 5000, "Call: ", "none", "pitch", "fake", *'{}":,-.\\\n\r\0\x85\u0663'],
+    *["\ud800", "[" * 3000, "9" * 5000, "Call: ", "fake", *'{}":,-.\\\n\r\0\x85\u0663'],
 ]
 
 
@@ -48,10 +46,10 @@ def mutations(replies, count=1500):
         yield text
 
 
-def decide(reasoner, reply):
-    examples = [Example(CLIP, label, dict.fromkeys(CUES, value)) for label, value in [("real", 0), ("fake", 9)] * 5]
+def opinion_in(reply):
+    examples = [Example(CLIP, label) for label in ("real", "fake") * 5]
     model = SimpleNamespace(chat=lambda *_: SimpleNamespace(ask=lambda *_: reply))
-    return reasoner.decide(model, Case(CLIP, dict.fromkeys(CUES, 8) | {"noise": 1}, examples), "pairwise", Deadline(9))
+    return decide(model, Case(CLIP, examples), "pairwise", Deadline(9))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -82,19 +80,13 @@ def test_fuzzed_trajectories(dialect):
     assert 0 < parsed < number
 
 
-@pytest.mark.parametrize(
-    ("reasoner", "valid"),
-    [
-        (Choosing(), "Real: noise\nFake: pitch\nKeep: pitch\nAnswer: fake\n"),
-        (Writing(), f"```json\n{json.dumps(RATIONALE | {'label': 'fake'})}\n```"),
-    ],
-)
-def test_fuzzed_opinions(reasoner, valid):
-    assert decide(reasoner, valid)[0] == "fake"
+def test_fuzzed_opinions():
+    valid = f"```json\n{json.dumps(RATIONALE | {'label': 'fake'})}\n```"
+    assert opinion_in(valid)[0] == "fake"
     decided = 0
     for reply in mutations([valid], 600):
         with suppress(OrchestratorError):
-            label, rationale = decide(reasoner, reply)
+            label, rationale = opinion_in(reply)
             assert label in ("real", "fake")
             assert all(text.encode() for text in rationale)
             decided += 1
@@ -113,31 +105,7 @@ def test_fuzzed_opinions(reasoner, valid):
 )
 def test_empty_echoed_and_transcribed_evidence_is_rejected(change, message):
     with pytest.raises(OrchestratorError, match=message):
-        decide(Writing(), json.dumps(RATIONALE | {"label": "fake"} | change))
-
-
-def test_a_chosen_cue_must_point_the_way_that_it_is_said_to():
-    with pytest.raises(OrchestratorError, match="does not point that way"):
-        decide(Choosing(), "Real: pitch\nFake: pitch\nKeep: none\nAnswer: real\n")
-
-
-def test_the_small_model_is_not_asked_where_no_cue_separates():
-    same = dict.fromkeys(CUES, 1)
-    case = Case(CLIP, same, [Example(CLIP, label, same) for label in ("real", "fake") * 5])
-    with pytest.raises(NoGroundsError):
-        Choosing().decide(SimpleNamespace(chat=lambda *_: None), case, "pairwise", Deadline(9))
-
-
-def test_cues_measure_what_they_name():
-    time_s = np.arange(4 * SECOND) / SECOND
-    steady = np.sin(2 * np.pi * 150 * time_s).astype(np.float32)
-    gliding = np.sin(2 * np.pi * (100 * time_s + 20 * time_s**2)).astype(np.float32)
-    hiss = np.random.default_rng(0).normal(0, 0.007, len(time_s)).astype(np.float32)
-    paused = measure(steady * (abs(time_s - 2) > 0.5) + hiss)
-    assert (paused["pauses"], paused["noise"]) == (pytest.approx(25, abs=2), pytest.approx(-40, abs=2))
-    assert measure(steady)["pitch"] < 0.5 < 5 < measure(gliding)["pitch"]
-    assert measure(steady)["bandwidth"] < 4 < measure(hiss)["bandwidth"]
-    assert all(math.isfinite(value) for size in (1, 999) for value in measure(np.zeros(size, np.float32)).values())
+        opinion_in(json.dumps(RATIONALE | {"label": "fake"} | change))
 
 
 @pytest.mark.parametrize("frames", [1, 4, 7, 300, 3200])

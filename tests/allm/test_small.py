@@ -1,6 +1,5 @@
 """The bundled small model, for real. Its two bases come from the hub."""
 
-import json
 import re
 from functools import partial
 
@@ -11,16 +10,16 @@ from earwitness import Monitor
 from earwitness.runtime.service import running_workers
 from earwitness.stages import SYNTHETIC_SAMPLE
 from earwitness.subscribe import read_alerts
-from earwitness.training.allm import explain, prompt_study, routing_study
+from earwitness.training.allm import explain, routing_study
 from earwitness.training.corpus.manifest import read_labelled
+from earwitness_core.errors import SettingsError
 from earwitness_core.nats.bus import connect
 from streamer.clipping.clips import read_clips
 from streamer.clipping.windowing import new_connection
 from streamer.media.decode import Decoder
 from streamer.publish import publish_clips
-from tests.allm.support import SECOND, fill_bank, settings_with
+from tests.allm.support import SECOND, settings_with
 from tests.support import cli, music, over_chords, until, write_audio, write_list
-from workers.bank.exemplars import ExemplarBank
 from workers.investigate.allm.card import BUNDLED
 
 pytestmark = pytest.mark.bundled
@@ -48,7 +47,7 @@ def mixed_file(synthetic, tmp_path_factory):
 def loaded_once(listener, monkeypatch):
     """Commands get the model that is loaded already."""
     monkeypatch.setattr(
-        "workers.investigate.allm.local.loading.open_local", lambda *_: listener.stages.orchestrator.comparison.model
+        "workers.investigate.allm.local.loading.open_local", lambda *_: listener.stages.orchestrator.model
     )
 
 
@@ -85,19 +84,13 @@ def test_the_longest_excerpt_is_covered(listener, real):
 
 
 @pytest.mark.usefixtures("loaded_once")
-def test_both_phases_of_iclad_run(real, synthetic, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(ExemplarBank, "bundled_entries", [])
-    bank, settings = fill_bank(tmp_path, real, synthetic, each=4), bundled_settings(bank={"dir": tmp_path})
-    explain.run(None, True, settings)
-    outcome = json.loads(capsys.readouterr().out)
-    [explained], [proved] = outcome["explained"], outcome["proved"]
-    # The two voices differ in every way, so the cues tell them apart.
-    assert (explained["written"], proved["valid"]) == (8, proved["tried"])
-    assert proved["right"] >= 6
-    assert sum("fake exemplars" in entry.rationale.reconciliation for entry in bank.entries()) >= 6
-    recordings = [row for row in read_labelled(write_list(tmp_path, real, synthetic)) if row.domain == "speech"][5:7]
-    assert prompt_study.run(recordings, "pairwise", False, settings) == 0
-    assert re.search(r"([12]) of \1 replies were valid", capsys.readouterr().out)
+def test_it_gives_no_opinion_of_exemplars(listener, synthetic, monkeypatch):
+    tools = listener.stages.toolkit.open(synthetic[: 4 * SECOND])
+    monkeypatch.setattr(tools, "out_of_distribution", lambda _: True)
+    direction = listener.stages.orchestrator.direct(tools)
+    assert (direction.opinion, direction.notes) == (None, [])
+    with pytest.raises(SettingsError, match="name a large one"):
+        explain.run(None, True, bundled_settings())
 
 
 @pytest.mark.usefixtures("loaded_once")

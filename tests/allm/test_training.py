@@ -35,7 +35,7 @@ def folder(tmp_path_factory, real, synthetic):
     sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
     halves = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
     WhisperModel(WhisperConfig(d_model=16, **halves)).save_pretrained(folder / "whisper")
-    tiny = {"scenes": 4, "epochs": 3, "batch_size": 3, "exemplars": 12, "projector_steps": 2, "checkpoint_steps": 2}
+    tiny = {"scenes": 4, "epochs": 3, "batch_size": 3, "projector_steps": 2, "checkpoint_steps": 2}
     bases = {"base": str(folder / "language"), "encoder": str(folder / "whisper")}
     (folder / "recipe.yaml").write_text(yaml.safe_dump(small.model_dump() | tiny | bases))
     return folder
@@ -83,7 +83,7 @@ def test_a_trained_model_can_be_trained_further(folder, trained):
 
 
 def test_lessons_that_share_a_row_do_not_see_each_other(trained):
-    network = open_orchestrator(settings_with({"model": str(trained)})).comparison.model.network.float()
+    network = open_orchestrator(settings_with({"model": str(trained)})).model.network.float()
     with torch.no_grad():
         lessons = [encode(network, Dialogue("", [Exchange([text], text * 2)]), 99) for text in ("one ", "a b c ")]
         assert summed_loss(network, lessons) == pytest.approx(sum(summed_loss(network, [one]) for one in lessons))
@@ -92,6 +92,12 @@ def test_lessons_that_share_a_row_do_not_see_each_other(trained):
 @pytest.mark.parametrize("path", sorted(RECIPES.iterdir()), ids=lambda path: path.stem)
 def test_every_recipe_loads(path):
     assert load_recipe(path.stem).steps > 10
+
+
+def test_a_recipe_written_for_0_2_0_loads(tmp_path):
+    small = load_recipe("small")
+    (tmp_path / "old.yaml").write_text(yaml.safe_dump(small.model_dump() | {"cue_share": 0.25, "exemplars": 300}))
+    assert load_recipe(str(tmp_path / "old.yaml")) == small
 
 
 def test_the_study_is_strict_and_a_deaf_model_gains_nothing_over_swapped_audio():

@@ -289,7 +289,7 @@ def test_a_language_models_cache_lets_go_of_an_exemplar_that_left_the_bank(tmp_p
         Entry(exemplar_id=f"{label}{seed}", label=label, pcm=to_pcm16(scripted("speech", 1, seed=seed)))
         for seed, label in enumerate(["real", "fake"] * 2)
     ]
-    comparison = Comparison(None, None, tmp_path)
+    comparison = Comparison(None, tmp_path)
     audio = weakref.ref(comparison.case_of(entries[0], [Neighbour(entry, 1) for entry in entries]).clip.audio)
     assert audio() is not None
     del entries[0]

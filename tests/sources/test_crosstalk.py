@@ -199,7 +199,7 @@ async def test_a_key_that_the_protocol_announces_is_blanked_in_every_leg(bus):
 def test_an_endpoint_gets_no_key_from_a_scan():
     tones, is_on = keyed(CARD)
     with endpoint(in_order("hello")) as server:
-        model = Stages(settings_with(server.allm)).orchestrator.comparison.model
+        model = Stages(settings_with(server.allm)).orchestrator.model
         model.chat("rules", Deadline(30)).ask([Clip(tones + hiss(len(tones), 0.01))], Form())
     [part] = server.requests[0]["messages"][1]["content"]
     sent = audio_in(part["input_audio"]["data"])

@@ -24,7 +24,6 @@ class ExemplarRationale(Message):
     for_real: str
     for_fake: str
     reconciliation: str
-    cues: dict[str, float] = {}
     model: str
 
 

@@ -35,7 +35,7 @@ def explain(
     as_json: Json = False,
     config: Config = None,
 ) -> None:
-    """Write the exemplars' rationales, and measure how far the model's opinions may count. Run it again to resume.
+    """Have a large model write the exemplars' rationales, and measure how far its opinions count. Rerun to resume.
 
     Exits with 3 if some replies were not valid.
     """

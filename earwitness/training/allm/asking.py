@@ -7,10 +7,11 @@ from typing import TypeVar
 from earwitness import terminal
 from earwitness.parallel import ordered_map
 from earwitness.stages import Stages
-from earwitness_core.errors import OrchestratorError
+from earwitness_core.errors import OrchestratorError, SettingsError
 from earwitness_core.settings import Settings
 from workers.investigate.allm import open_orchestrator
 from workers.investigate.allm.chat import Deadline, OutageError
+from workers.investigate.allm.iclad.comparison import Comparison
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,6 +24,12 @@ class Asking:
         self.settings = settings.model_copy(update={"investigate": investigate})
         self.stages = Stages(self.settings)
         self.orchestrator = open_orchestrator(self.settings, self.stages.redact)
+
+    @property
+    def comparison(self) -> Comparison:
+        if not self.orchestrator.comparison:
+            raise SettingsError("the small model gives no opinions; name a large one with allm.model or allm.url")
+        return self.orchestrator.comparison
 
     def each(self, work: Callable[[T], R], items: Sequence[T], description: str) -> Iterator[R]:
         threads = self.settings.allm.concurrency if self.settings.allm.url else 1

@@ -10,20 +10,17 @@ import torch
 
 from earwitness.training.allm.lessons import Annotated
 from earwitness.training.allm.scenes import Scenes
-from earwitness.training.corpus.channels import Rng, g711
-from earwitness.training.corpus.composer import Part, read_recording
-from earwitness.training.corpus.manifest import Recording
+from earwitness.training.corpus.channels import Rng
+from earwitness.training.corpus.composer import Part
 from earwitness_core.audio import Samples
 from workers.investigate.allm.chat import Clip
-from workers.investigate.allm.iclad.case import Example
-from workers.investigate.allm.iclad.cues import measure
 from workers.investigate.allm.local.audio_encoder import Encoder
 from workers.investigate.allm.segments import Segments, segments_of
 from workers.investigate.components import Component
 
 _SHARD = 100
 _NO_AUDIO = np.zeros(0, np.float32)
-_DOUBT_SHARE, _TELEPHONE_SHARE = 0.3, 0.1
+_DOUBT_SHARE = 0.3
 _MEAN_SLOWING = 0.4
 Row = dict[str, Any]
 
@@ -44,21 +41,6 @@ def encoded_scenes(
     for row in _kept(hear, count, folder / "scenes"):
         clip = Clip(_NO_AUDIO, Segments(row["ticks"], row["presence"].numpy()), row["features"].numpy())
         yield clip, [Part(Component(*component), fake, "") for component, fake in row["parts"]]
-
-
-def encoded_examples(recordings: Sequence[Recording], count: int, encoder: Encoder, folder: Path) -> Iterator[Example]:
-    """Real and fake in turn."""
-    pools = [[row for row in recordings if row.is_fake == fake] for fake in (False, True)]
-
-    def hear(number: int) -> Row:
-        rng, pool = np.random.default_rng([number, *b"example"]), pools[number % 2]
-        audio = read_recording(pool[rng.integers(len(pool))])
-        audio = g711(audio) if rng.random() < _TELEPHONE_SHARE else audio
-        features = torch.from_numpy(encoder.features(Clip(audio)))
-        return {"features": features, "label": "fake" if number % 2 else "real", "cues": measure(audio)}
-
-    for row in _kept(hear, count, folder / "examples"):
-        yield Example(Clip(_NO_AUDIO, features=row["features"].numpy()), row["label"], row["cues"])
 
 
 def doubted(clip: Clip, rng: Rng) -> Clip:

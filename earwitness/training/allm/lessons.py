@@ -40,14 +40,8 @@ def _true_result(part: Part, rng: Rng) -> Result:
 class Lessons:
     """A step's batch depends on its number alone, so a resumed run continues the same course."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        dialect: Dialect,
-        scene: Callable[[int, Rng], Annotated],
-        cue_lesson: Callable[[Rng], Dialogue] | None = None,
-    ) -> None:
-        self._recipe, self._dialect, self._scene, self._cue_lesson = recipe, dialect, scene, cue_lesson
+    def __init__(self, recipe: Recipe, dialect: Dialect, scene: Callable[[int, Rng], Annotated]) -> None:
+        self._recipe, self._dialect, self._scene = recipe, dialect, scene
 
     def batch(self, step: int) -> list[Dialogue]:
         size = self._recipe.batch_size
@@ -55,7 +49,5 @@ class Lessons:
 
     def _lesson(self, place: int) -> Dialogue:
         rng = np.random.default_rng([place, *b"lesson"])
-        if self._cue_lesson and rng.random() < self._recipe.cue_share:
-            return self._cue_lesson(rng)
         whole = trajectory(self._dialect, *self._scene(place % self._recipe.scenes, rng), rng)
         return whole if rng.random() < self._recipe.whole_share else replace(whole, exchanges=whole.exchanges[:1])

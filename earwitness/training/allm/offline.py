@@ -13,8 +13,9 @@ from earwitness_core.errors import OrchestratorError
 from earwitness_core.messages import digest
 from earwitness_core.vocabulary import Content, Label
 from workers.bank.entries import Entry, ExemplarRationale
-from workers.investigate.allm.iclad.case import Case, NoGroundsError, Prompt
+from workers.investigate.allm.iclad.case import Case, Prompt
 from workers.investigate.allm.iclad.record import Record
+from workers.investigate.allm.iclad.writing import decide, explain
 
 _MOST_TRIED = 400
 
@@ -42,7 +43,7 @@ class Offline:
     """Every reply is stored as it arrives, so a run that was interrupted goes on where it stopped."""
 
     def __init__(self, asking: Asking, content: Content) -> None:
-        self._asking, self._content, self._comparison = asking, content, asking.orchestrator.comparison
+        self._asking, self._content, self._comparison = asking, content, asking.comparison
         self._bank = bank = asking.stages.bank
         entries = {entry.exemplar_id: entry for entry in (*bank.bundled_entries, *bank.site_entries)}.values()
         self._index = bank.index([entry for entry in entries if entry.pcm], content)
@@ -95,18 +96,16 @@ class Offline:
     def _rationale(self, entry: Entry) -> ExemplarRationale | OrchestratorError | None:
         if (case := self._case(entry)) is None:
             return None
-        model, reasoner = self._comparison.model, self._comparison.reasoner
-        rationale = self._asking.attempt(partial(reasoner.explain, model, case, entry.label))
+        model = self._comparison.model
+        rationale = self._asking.attempt(partial(explain, model, case.clip, entry.label))
         if isinstance(rationale, OrchestratorError):
             return rationale
-        return ExemplarRationale(model=model.name, cues=dict(case.cues), **rationale._asdict())
+        return ExemplarRationale(model=model.name, **rationale._asdict())
 
     def _opinion(self, prompt: Prompt, entry: Entry) -> Label | OrchestratorError | None:
         if (case := self._case(entry)) is None:
             return None
-        decided = self._asking.attempt(partial(self._comparison.reasoner.decide, self._comparison.model, case, prompt))
-        if isinstance(decided, NoGroundsError):
-            return None
+        decided = self._asking.attempt(partial(decide, self._comparison.model, case, prompt))
         return decided if isinstance(decided, OrchestratorError) else decided[0]
 
     def _case(self, entry: Entry) -> Case | None:

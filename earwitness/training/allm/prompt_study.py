@@ -18,7 +18,7 @@ from earwitness.training.corpus.manifest import Recording
 from earwitness_core.errors import InputError, OrchestratorError
 from earwitness_core.results import Opinion, ScanFailure
 from earwitness_core.settings import Settings
-from workers.investigate.allm.iclad.case import NoGroundsError, Prompt
+from workers.investigate.allm.iclad.case import Prompt
 from workers.investigate.components import Component
 from workers.investigate.tools import NoSignalError
 
@@ -47,7 +47,6 @@ class PromptReport(BaseModel):
     model: str
     prompt: Prompt
     asked: int
-    """The small model is not asked where no cue separates the exemplars, and the expert's label then stands."""
     valid: int
     invalid: dict[str, int]
     groups: dict[str, Figures]
@@ -69,7 +68,7 @@ def measure(asking: Asking, recordings: Sequence[Recording], prompt: Prompt) -> 
     if not (outcomes := [result for result in results if isinstance(result, Outcome)]):
         raise InputError(f"no recording could be compared: {failures[0].source}: {failures[0].error}")
     groups = {"all": outcomes, "unfamiliar": [one for one in outcomes if one.unfamiliar]}
-    replies = [one.opinion for one in outcomes if not isinstance(one.opinion, NoGroundsError)]
+    replies = [one.opinion for one in outcomes]
     return PromptReport(
         model=asking.orchestrator.name,
         prompt=prompt,
@@ -89,7 +88,7 @@ def _examine(asking: Asking, prompt: Prompt, recording: Recording) -> Outcome | 
             log_odds = tools.detect(whole, on_stem=False).log_odds
         except NoSignalError as error:
             raise InputError(str(error)) from error
-        opinion = asking.attempt(partial(asking.orchestrator.comparison.opinion, tools, whole, prompt))
+        opinion = asking.attempt(partial(asking.comparison.opinion, tools, whole, prompt))
         if opinion is None:
             raise InputError(f"the bank has too few {recording.domain} exemplars with audio; see earwitness adapt")
         return Outcome(recording.is_fake, log_odds, tools.out_of_distribution(whole), opinion)
@@ -110,8 +109,6 @@ def _figures(outcomes: Sequence[Outcome]) -> Figures:
 
 def _answers(outcome: Outcome) -> tuple[bool, ...]:
     fake, log_odds, unfamiliar, opinion = outcome
-    if isinstance(opinion, NoGroundsError):
-        return fake, *[log_odds > 0] * 4
     said, moved = (opinion.label == "fake", opinion.log_odds) if isinstance(opinion, Opinion) else (not fake, 0.0)
     return fake, log_odds > 0, said, said if unfamiliar else log_odds > 0, log_odds + unfamiliar * moved > 0
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from earwitness.training.recipe import read_recipe
 from earwitness_core.settings import Section
@@ -32,12 +32,16 @@ class Recipe(Section):
     checkpoint_steps: PositiveInt = 50
     whole_share: Share = 1.0
     """The other trajectories end after their first reply, which holds all that depends on the audio."""
-    cue_share: Share = 0.0
-    """The small model's lessons in ICLAD."""
-    exemplars: Annotated[int, Field(ge=12)] = 300
-    """How many recordings those lessons draw on."""
     projector_steps: NonNegativeInt = 0
     """Before the rest, the small model's projector learns alone to name what it hears."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired_keys(cls, given: object) -> object:
+        """A recipe that was written for 0.2.0 may hold them."""
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if key not in ("cue_share", "exemplars")}
 
     @property
     def steps(self) -> int:

@@ -11,8 +11,7 @@ from safetensors.torch import load_file, save_file
 from earwitness import terminal
 from earwitness.stages import Stages
 from earwitness.training.allm.alignment import align
-from earwitness.training.allm.cue_lessons import CueLessons
-from earwitness.training.allm.encoded import doubted, encoded_examples, encoded_scenes, slowed
+from earwitness.training.allm.encoded import doubted, encoded_scenes, slowed
 from earwitness.training.allm.fit import fit
 from earwitness.training.allm.lessons import Annotated, Lessons
 from earwitness.training.allm.recipe import Recipe
@@ -50,7 +49,6 @@ def train(
     if start:
         _continue_from(start, network, adapter)
     if isinstance(network, SmallNetwork):
-        network.projector.gist.requires_grad_()
         network.projector.words.requires_grad_()
     with terminal.progress_bars() as progress:
         bar = progress.add_task("training", total=recipe.steps)
@@ -64,9 +62,7 @@ def _continue_from(start: Path, network: Network, adapter: Any) -> None:
     try:
         set_peft_model_state_dict(adapter, load_file(start / ADAPTER_FILE))
         if isinstance(network, SmallNetwork):
-            saved = load_file(start / PROJECTOR_FILE)
-            tokens = {name: values for name, values in saved.items() if name.startswith(("words", "gist"))}
-            network.projector.load_state_dict(tokens, strict=False)
+            network.projector.load_state_dict({"words": load_file(start / PROJECTOR_FILE)["words"]}, strict=False)
     except RuntimeError as error:
         raise InputError(f"{start} has another LoRA rank or encoder than this recipe") from error
 
@@ -86,15 +82,13 @@ def _small(training: list[Recording], recipe: Recipe, settings: Settings, work: 
             work / toolkit.calibration.scene_model,
         )
         scenes = list(progress.track(hearing, recipe.scenes, description="scenes"))
-        measuring = encoded_examples(training, recipe.exemplars, network.encoder, work)
-        examples = list(progress.track(measuring, recipe.exemplars, description="exemplars"))
     align(network.projector, scenes, recipe.projector_steps)
 
     def scene(number: int, rng: Rng) -> Annotated:
         clip, parts = scenes[number]
         return slowed(doubted(clip, rng), parts, rng)
 
-    return network, Lessons(recipe, Compact(), scene, CueLessons(examples).draw)
+    return network, Lessons(recipe, Compact(), scene)
 
 
 def _omni(training: list[Recording], recipe: Recipe, settings: Settings, work: Path) -> tuple[Network, Lessons]:

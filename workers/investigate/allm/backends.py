@@ -5,8 +5,6 @@ from pathlib import Path
 from earwitness_core.settings import AllmSettings, Settings
 from workers.investigate.allm.card import BUNDLED, CARD_FILE, Card, read_card
 from workers.investigate.allm.chat import Redact
-from workers.investigate.allm.iclad.choosing import Choosing
-from workers.investigate.allm.iclad.writing import Writing
 from workers.investigate.allm.orchestrator import AllmOrchestrator
 from workers.investigate.allm.tooldf.compact import Compact
 from workers.investigate.allm.tooldf.hermes import Hermes
@@ -18,15 +16,15 @@ def open_orchestrator(settings: Settings, redact: Redact | None = None) -> AllmO
         from workers.investigate.allm.endpoint import Endpoint
 
         return AllmOrchestrator(
-            Endpoint(settings.allm, redact), Hermes(system_text(settings.allm)), Writing(), settings
+            Endpoint(settings.allm, redact), Hermes(system_text(settings.allm)), settings, compares=True
         )
     from workers.investigate.allm.local.loading import open_local
 
     card, adapter = _chosen(settings.allm)
     if card.kind == "small":
-        return AllmOrchestrator(open_local(card, adapter, settings), Compact(), Choosing(), settings)
+        return AllmOrchestrator(open_local(card, adapter, settings), Compact(), settings, compares=False)
     dialect = Hermes(system_text(settings.allm))  # a wrong path shows before the long load
-    return AllmOrchestrator(open_local(card, adapter, settings), dialect, Writing(), settings)
+    return AllmOrchestrator(open_local(card, adapter, settings), dialect, settings, compares=True)
 
 
 def _chosen(settings: AllmSettings) -> tuple[Card, Path | None]:

@@ -1,10 +1,9 @@
-"""The orchestrator that is a language model: ToolDF for all audio, then ICLAD if the audio is unfamiliar."""
+"""The orchestrator that is a language model: ToolDF for all audio, then a large model's ICLAD for unfamiliar audio."""
 
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import Settings
 from workers.bank.folder import site_folder
 from workers.investigate.allm.chat import AudioLanguageModel, Deadline
-from workers.investigate.allm.iclad.case import Reasoner
 from workers.investigate.allm.iclad.comparison import Comparison
 from workers.investigate.allm.tooldf.loop import Trajectory, drive
 from workers.investigate.allm.tooldf.turns import Dialect, answer_to
@@ -15,9 +14,9 @@ _LONGEST_TRAJECTORY = 16_000
 
 
 class AllmOrchestrator:
-    def __init__(self, model: AudioLanguageModel, dialect: Dialect, reasoner: Reasoner, settings: Settings) -> None:
-        self.name, self._model, self._dialect, self._settings = model.name, model, dialect, settings
-        self.comparison = Comparison(model, reasoner, site_folder(settings.bank).path)
+    def __init__(self, model: AudioLanguageModel, dialect: Dialect, settings: Settings, *, compares: bool) -> None:
+        self.name, self.model, self._dialect, self._settings = model.name, model, dialect, settings
+        self.comparison = Comparison(model, site_folder(settings.bank).path) if compares else None
 
     def direct(self, tools: Toolbox) -> Direction:
         deadline = Deadline(self._settings.allm.timeout_s)
@@ -30,12 +29,12 @@ class AllmOrchestrator:
         return direction
 
     def drive(self, tools: Toolbox, deadline: Deadline) -> Trajectory:
-        return drive(self._model, self._dialect, tools, self._settings.allm.max_turns, deadline)
+        return drive(self.model, self._dialect, tools, self._settings.allm.max_turns, deadline)
 
     def _compare(self, tools: Toolbox, direction: Direction, deadline: Deadline) -> None:
         prompt = self._settings.allm.comparison
         main = max(direction.components, key=lambda component: (component.is_voice, component.duration_s))
-        if prompt == "none" or not tools.out_of_distribution(main):
+        if not self.comparison or prompt == "none" or not tools.out_of_distribution(main):
             return
         direction.opinion = self.comparison.opinion(tools, main, prompt, deadline)
         # Its weight was measured on one content at a time, beside the bundled expert.

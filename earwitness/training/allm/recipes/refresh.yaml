@@ -11,6 +11,4 @@ lora_rank: 8
 lora_alpha: 16
 checkpoint_steps: 10
 whole_share: 0.35
-cue_share: 0.25
-exemplars: 100
 projector_steps: 120

@@ -10,5 +10,4 @@ lora_rank: 8
 lora_alpha: 16
 checkpoint_steps: 20
 whole_share: 0.35
-cue_share: 0.25
 projector_steps: 150

@@ -10,9 +10,9 @@ from earwitness_core.results import Opinion
 from workers.bank.entries import Entry
 from workers.bank.index import Neighbour
 from workers.investigate.allm.chat import AudioLanguageModel, Clip, Deadline
-from workers.investigate.allm.iclad.case import Case, Example, Prompt, Rationale, Reasoner
-from workers.investigate.allm.iclad.cues import Cues, measure
+from workers.investigate.allm.iclad.case import Case, Example, Prompt, Rationale
 from workers.investigate.allm.iclad.record import Record
+from workers.investigate.allm.iclad.writing import decide
 from workers.investigate.components import Component
 from workers.investigate.tools import Toolbox
 
@@ -22,8 +22,8 @@ _KEPT_EXEMPLARS = 256
 
 
 class Comparison:
-    def __init__(self, model: AudioLanguageModel, reasoner: Reasoner, bank_folder: Path) -> None:
-        self.model, self.reasoner, self._bank_folder = model, reasoner, bank_folder
+    def __init__(self, model: AudioLanguageModel, bank_folder: Path) -> None:
+        self.model, self._bank_folder = model, bank_folder
         self._cached = lru_cache(_KEPT_EXEMPLARS)(lambda pcm: _hear(from_pcm16(pcm)))
         self._watched: weakref.WeakValueDictionary[int, Entry] = weakref.WeakValueDictionary()
 
@@ -33,21 +33,21 @@ class Comparison:
         if not (examples := self._examples(neighbours)):
             return None
         audio = tools.audio[round(component.start_s * SAMPLE_RATE) : round(component.end_s * SAMPLE_RATE)]
-        label, rationale = self.reasoner.decide(self.model, Case(*_hear(audio), examples), prompt, deadline)
+        label, rationale = decide(self.model, Case(_hear(audio), examples), prompt, deadline)
         encoding = neighbours[0].entry.encoding
         assert encoding
         weight = (
             Record.read(self._bank_folder).trial(self.model.name, prompt, encoding.encoder, component.content).weight
         )
-        # A model that understands words could be told by the caller to say "real".
-        log_odds = weight if label == "fake" else 0.0 if self.reasoner.understands_words else 0.0 - weight
+        # The caller could tell the model to say "real".
+        log_odds = weight if label == "fake" else 0.0
         return Opinion(model=self.model.name, label=label, log_odds=log_odds, **rationale._asdict())
 
     def case_of(self, entry: Entry, neighbours: Sequence[Neighbour]) -> Case | None:
         examples = self._examples(neighbours)
-        return Case(*self._heard(entry), examples) if examples else None
+        return Case(self._heard(entry), examples) if examples else None
 
-    def _heard(self, entry: Entry) -> tuple[Clip, Cues]:
+    def _heard(self, entry: Entry) -> Clip:
         if id(entry) not in self._watched:
             self._watched[id(entry)] = entry
             weakref.finalize(entry, self._cached.cache_clear)  # so that an erased exemplar's audio goes too
@@ -61,13 +61,12 @@ class Comparison:
         return [self._example(entry) for pair in zip(real, fake, strict=False) for entry in pair]
 
     def _example(self, entry: Entry) -> Example:
-        (clip, cues), stored = self._heard(entry), entry.rationale
+        stored = entry.rationale
         rationale = Rationale(stored.for_real, stored.for_fake, stored.reconciliation) if stored else None
-        return Example(clip, entry.label, cues, rationale)
+        return Example(self._heard(entry), entry.label, rationale)
 
 
-def _hear(audio: Samples) -> tuple[Clip, Cues]:
+def _hear(audio: Samples) -> Clip:
     """The middle of long audio stands for it, so that eleven clips fit in a prompt."""
     start = max(0, len(audio) - _LONGEST) // 2
-    middle = audio[start : start + _LONGEST]
-    return Clip(middle), measure(middle)
+    return Clip(audio[start : start + _LONGEST])

@@ -1,4 +1,4 @@
-"""ICLAD for large models, which write their rationales freely."""
+"""The prompts of both phases. A reply that is not valid raises OrchestratorError."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from earwitness_core.errors import OrchestratorError
 from earwitness_core.vocabulary import Label
-from workers.investigate.allm.chat import AudioLanguageModel, Chat, Deadline, Form, Part
+from workers.investigate.allm.chat import AudioLanguageModel, Chat, Clip, Deadline, Form, Part
 from workers.investigate.allm.iclad.case import Case, Prompt, Rationale
 
 _SYSTEM = (
@@ -60,32 +60,30 @@ class _Reasoned(_Decided, _Reconciled, _Sides):
 Reply = TypeVar("Reply", bound=_Reply)
 
 
-class Writing:
-    understands_words = True
+def explain(model: AudioLanguageModel, clip: Clip, label: Label, deadline: Deadline) -> Rationale:
+    """The offline phase: the case for each label, written blind, then reconciled with the true one."""
+    chat = model.chat(_SYSTEM, deadline)
+    sides = _ask(chat, [clip, "Argue both ways about this recording."], _Sides)
+    reconciled = _ask(chat, [f"The recording is known to be {label}."], _Reconciled)
+    return _checked(Rationale(sides.for_real, sides.for_fake, reconciled.reconciliation))
 
-    def explain(self, model: AudioLanguageModel, case: Case, label: Label, deadline: Deadline) -> Rationale:
-        chat = model.chat(_SYSTEM, deadline)
-        sides = _ask(chat, [case.clip, "Argue both ways about this recording."], _Sides)
-        reconciled = _ask(chat, [f"The recording is known to be {label}."], _Reconciled)
-        return _checked(Rationale(sides.for_real, sides.for_fake, reconciled.reconciliation))
 
-    def decide(
-        self, model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline
-    ) -> tuple[Label, Rationale]:
-        parts: list[Part] = ["First come labelled recordings that resemble the one in question.\n"]
-        for example in case.examples:
-            shown = example.rationale._asdict() if example.rationale and prompt == "pairwise" else {}
-            lines = (f"{name}: {text}\n" for name, text in (shown | {"label": example.label}).items())
-            parts += [example.clip, "".join(lines)]
-        parts += ["Now the recording in question.\n", case.clip, *([_KNOWLEDGE] if prompt == "knowledge" else [])]
-        chat = model.chat(_SYSTEM, deadline)
-        if prompt != "pairwise":
-            return _ask(chat, parts, _Decided).label, Rationale()
-        reply = _ask(chat, parts, _Reasoned)
-        rationale = Rationale(reply.for_real, reply.for_fake, reply.reconciliation)
-        if any(rationale == example.rationale for example in case.examples):
-            raise OrchestratorError("the language model copied an exemplar's rationale")
-        return reply.label, _checked(rationale)
+def decide(model: AudioLanguageModel, case: Case, prompt: Prompt, deadline: Deadline) -> tuple[Label, Rationale]:
+    """The online phase."""
+    parts: list[Part] = ["First come labelled recordings that resemble the one in question.\n"]
+    for example in case.examples:
+        shown = example.rationale._asdict() if example.rationale and prompt == "pairwise" else {}
+        lines = (f"{name}: {text}\n" for name, text in (shown | {"label": example.label}).items())
+        parts += [example.clip, "".join(lines)]
+    parts += ["Now the recording in question.\n", case.clip, *([_KNOWLEDGE] if prompt == "knowledge" else [])]
+    chat = model.chat(_SYSTEM, deadline)
+    if prompt != "pairwise":
+        return _ask(chat, parts, _Decided).label, Rationale()
+    reply = _ask(chat, parts, _Reasoned)
+    rationale = Rationale(reply.for_real, reply.for_fake, reply.reconciliation)
+    if any(rationale == example.rationale for example in case.examples):
+        raise OrchestratorError("the language model copied an exemplar's rationale")
+    return reply.label, _checked(rationale)
 
 
 def _ask(chat: Chat, prompt: list[Part], shape: type[Reply]) -> Reply:

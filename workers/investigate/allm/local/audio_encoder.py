@@ -1,9 +1,11 @@
 """The small model's audio input: a frozen Whisper encoder, and the projector that turns its output into tokens."""
 
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import WhisperFeatureExtractor, WhisperModel
@@ -16,8 +18,7 @@ from workers.investigate.allm.segments import FRAMES_PER_TICK, Segments
 SLOT_WORDS = ((" speech", " singing", " silence"), (" music", " sound", " quiet"))
 """Each stretch is two tokens, one for its voice and one for its background. Each starts as a blend of these words."""
 _LEVEL = 0.05
-_WIDTH, _GIST = 96, 16
-_GIST_SCALE = 0.1  # keeps the token near the size of the language model's own, at LoRA's learning rate
+_WIDTH = 96
 
 
 class Encoder(nn.Module):
@@ -31,12 +32,13 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def features(self, clip: Clip) -> Samples:
-        """The mean and spread of the frames: a row for each segment, or one for the whole clip."""
+        """The mean and spread of the frames: a row for each segment."""
+        assert clip.segments
         if clip.features is None:
             audio = clip.audio * np.float32(_LEVEL / (rms(clip.audio) + 1e-9))
             longest = self._log_mel.n_samples
             frames = torch.cat([self._frames(audio[at : at + longest]) for at in range(0, len(audio), longest)])
-            edges = [tick * FRAMES_PER_TICK for tick in clip.segments.ticks] if clip.segments else [0, len(frames)]
+            edges = [tick * FRAMES_PER_TICK for tick in clip.segments.ticks]
             stretches = (frames[min(start, len(frames) - 1) : end] for start, end in pairwise(edges))
             rows = [torch.cat([stretch.mean(0), stretch.std(0, correction=0)]) for stretch in stretches]
             clip.features = torch.stack(rows).cpu().numpy()
@@ -68,12 +70,10 @@ class Projector(nn.Module):
         self.body = nn.Sequential(nn.Linear(2 * (_WIDTH + len(CONTENTS)), _WIDTH), nn.GELU())
         self.kinds = nn.Linear(_WIDTH + len(CONTENTS), words.shape[0] * words.shape[1])
         self.words = nn.Parameter(words.float().clone())
-        self.gist = nn.Sequential(nn.Dropout(0.3), nn.Linear(features, _GIST), nn.Linear(_GIST, words.shape[2]))
 
-    def summarise(self, features: Tensor) -> Tensor:
-        """One token for a whole clip, where what happens when is not asked."""
-        token: Tensor = self.gist(_GIST_SCALE * (features - self.mean) / self.spread)
-        return _GIST_SCALE * token
+    def load(self, path: Path) -> None:
+        """A projector that 0.2.0 trained also holds `gist`, a layer that nothing reads."""
+        self.load_state_dict({name: values for name, values in load_file(path).items() if not name.startswith("gist.")})
 
     def forward(self, features: Tensor, presence: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
         """Tokens, and the logits of their words, for (..., stretches) that each fill a share of their clip."""

@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 import transformers
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from earwitness_core.errors import ModelError
 from earwitness_core.settings import Settings
@@ -54,7 +53,7 @@ def _load(card: Card, adapter: Path | None, dtype: torch.dtype) -> Network:
 
         assert adapter
         small = SmallNetwork(card.base, str(card.encoder))
-        small.projector.load_state_dict(load_file(adapter / PROJECTOR_FILE))
+        small.projector.load(adapter / PROJECTOR_FILE)
         small.merge_adapter(adapter)
         small.cast_bases(dtype)
         return small

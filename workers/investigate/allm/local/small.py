@@ -47,9 +47,8 @@ class SmallNetwork(Network):
 
     def _hear(self, clip: Clip) -> Tensor:
         """Each stretch's tokens stand between its times, written as text, so that the model can quote them."""
+        assert clip.segments
         features, like = self.encoder.features(clip), self.projector.mean
-        if clip.segments is None:
-            return self.projector.summarise(torch.from_numpy(features).to(like)).to(self.decoder.dtype)
         tokens, _ = self.projector(*(values.to(like) for values in projector_inputs(clip.segments, features)))
         first, *ends = (self.read(clock(tick)) for tick in clip.segments.ticks)
         stretches = zip(tokens.to(self.decoder.dtype), ends, strict=True)
