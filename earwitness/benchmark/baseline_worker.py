@@ -19,9 +19,9 @@ from workers.screen.stage import Screener
 class _BaselineScreener(Screener):
     """Its weights are random, so the bundled experts still give the scores that the later stages work on."""
 
-    def __init__(self, scorer: Scorer, threads: int) -> None:
+    def __init__(self, scorer: Scorer, precision: baseline.Precision, threads: int) -> None:
         super().__init__(scorer)
-        self._expert = baseline.open_baseline(threads)
+        self._expert = baseline.open_baseline(precision, threads)
         self._run(bytes(2))
 
     def screen(self, clips: Sequence[Clip], refs: Sequence[int]) -> list[Score]:
@@ -34,9 +34,9 @@ class _BaselineScreener(Screener):
         self._expert.run(None, {"clips": np.resize(from_pcm16(pcm), (1, baseline.WINDOW_SAMPLES))})
 
 
-def main(nats: Nats = None, config: Config = None) -> None:
+def main(precision: baseline.Precision, nats: Nats = None, config: Config = None) -> None:
     stages = Stages(settings_from(config))
-    stages.screener = _BaselineScreener(stages.scorer, stages.settings.screen.threads)
+    stages.screener = _BaselineScreener(stages.scorer, precision, stages.settings.screen.threads)
     asyncio.run(worker("screen", nats, None, stages))
 
 

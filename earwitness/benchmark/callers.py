@@ -25,7 +25,8 @@ _FRAMES_PER_S = 50
 _AUDIO_HEADER, _UUID_HEADER, _HANG_UP = b"\x10\x01\x40", b"\x01\x00\x10", b"\x00\x00\x00"
 _PAYLOAD_BYTES = 320
 _FRAME_BYTES = len(_AUDIO_HEADER) + _PAYLOAD_BYTES
-_LONGEST_RAMP_S = 10
+_RAMP_S = 20
+"""Calls that ended together would all ask for their last investigation together, as no real traffic does."""
 _MOST_SAMPLES = 900 * SAMPLE_RATE
 
 
@@ -102,16 +103,12 @@ class _Line:
             return isinstance(error, BlockingIOError)
 
 
-def _ramp_up_s(duration_s: int, call_s: int | None) -> int:
-    """Within this time, every line has its first call."""
-    return min(call_s, duration_s) if call_s else min(_LONGEST_RAMP_S, 1 + duration_s // 6)
-
-
 def plan_calls(streams: int, duration_s: int, call_s: int | None, began_at: float) -> list[Call]:
-    """Each line carries one call after another. The lines start at random moments, as real calls do."""
-    chance, ramp_s = random.Random(0), _ramp_up_s(duration_s, call_s)
+    """Each line carries one call after another. The lines start at an even rate, and otherwise at random."""
+    chance, ramp_s = random.Random(0), min(call_s, duration_s) if call_s else _RAMP_S
     length_s, turns = (ramp_s, -(-duration_s // ramp_s)) if call_s else (duration_s + ramp_s, 1)
-    offsets = [chance.randrange(_FRAMES_PER_S * ramp_s) / _FRAMES_PER_S for _ in range(streams)]
+    frames = _FRAMES_PER_S * ramp_s
+    offsets = [int((line + chance.random()) / streams * frames) / _FRAMES_PER_S for line in range(streams)]
     starts = sorted(offset + turn * length_s for offset in offsets for turn in range(turns))
     return [
         Call(str(uuid.UUID(int=chance.getrandbits(128))), (number + 1) % SYNTHETIC_ONE_IN == 0, began_at + at, length_s)

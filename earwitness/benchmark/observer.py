@@ -2,7 +2,9 @@
 
 import time
 from array import array
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -14,12 +16,19 @@ from earwitness_core.nats import subjects
 from earwitness_core.results import Alert, StreamEvent
 
 
+class Reasons(NamedTuple):
+    """What the tracker gave as the cause of each gap, and of each missed investigation."""
+
+    gaps: Counter[str]
+    missed: Counter[str]
+
+
 class Observer:
     def __init__(self, calls: Sequence[Call]) -> None:
         self._calls = {call.stream_id: call for call in calls}
         self._asked_at: dict[str, float] = {}
         self.score_latencies_s, self.investigation_latencies_s = array("f"), array("f")
-        self.investigations = self.missed_investigations = 0
+        self.investigations, self.reasons = 0, Reasons(Counter(), Counter())
         self.confirmed: set[str] = set()
         self.accounts: dict[str, tuple[float, float]] = {}
         """The seconds analysed and not analysed of each call that has ended."""
@@ -57,6 +66,9 @@ class Observer:
 
     async def _on_event(self, message: Msg) -> None:
         event = StreamEvent.model_validate_json(message.data)
-        self.missed_investigations += event.event == "not_investigated"
-        if event.event == "end":
+        if event.event == "gap":
+            self.reasons.gaps[event.note] += 1
+        elif event.event == "not_investigated":
+            self.reasons.missed[event.note] += 1
+        elif event.event == "end":
             self.accounts[event.stream_id] = event.analysed_s, event.not_analysed_s

@@ -15,7 +15,7 @@ from streamer.clipping.context import ContextBuilder
 from streamer.clipping.windowing import Windower, new_connection
 from streamer.media.decode import read_mono
 
-SCREENING, BASELINE = "screening", "XLS-R 300M"
+SCREENING = "screening"
 _ROUNDS = 3
 
 
@@ -29,7 +29,6 @@ def time_screening(duration_s: float, settings: Settings) -> dict[str, Timing]:
     size, screener = settings.screen.batch_size, Stages(settings).screener
     framing = screener.manifest.framing
     clip_samples = max(SAMPLE_RATE, framing.hop_samples)
-    expert, window = baseline.open_baseline(settings.screen.threads), speech[None, : baseline.WINDOW_SAMPLES]
 
     def screening(audio: Samples) -> tuple[Callable[[], object], int]:
         """All that a screen worker computes: from the bytes of each clip to the bytes of its score."""
@@ -41,11 +40,15 @@ def time_screening(duration_s: float, settings: Settings) -> dict[str, Timing]:
 
         return work, len(audio)
 
+    def expert(precision: baseline.Precision) -> tuple[Callable[[], object], int]:
+        session = baseline.open_baseline(precision, settings.screen.threads)
+        return lambda: session.run(None, {"clips": speech[None, : baseline.WINDOW_SAMPLES]}), baseline.WINDOW_SAMPLES
+
     contenders = {
         SCREENING: screening(np.resize(speech, size * clip_samples)),
         "screening, one clip at a time": screening(speech[clip_samples : 2 * clip_samples]),
         "screening, silence": screening(np.zeros(size * clip_samples, np.float32)),
-        BASELINE: (lambda: expert.run(None, {"clips": window}), baseline.WINDOW_SAMPLES),
+        **{baseline.title(precision): expert(precision) for precision in baseline.GRAPHS},
     }
     totals = {name: np.zeros(3) for name in contenders}
     # In turns, so that a busy moment on the machine falls on all alike.

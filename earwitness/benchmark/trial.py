@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Any, Literal, NamedTuple
@@ -11,11 +12,12 @@ import numpy as np
 import psutil
 import structlog
 from nats.js import JetStreamContext
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
+from earwitness.benchmark.baseline import Precision
 from earwitness.benchmark.callers import Call, Speech, place_calls, plan_calls
 from earwitness.benchmark.deployment import Deployment, deployment, free_port
-from earwitness.benchmark.observer import Observer
+from earwitness.benchmark.observer import Observer, Reasons
 from earwitness.benchmark.usage import Usage
 from earwitness.parallel import usable_cores
 from earwitness.runtime.own_nats import own_nats
@@ -25,8 +27,9 @@ from earwitness_core.settings import Settings
 
 log = structlog.get_logger()
 
-Layout = Literal["workers", "serve", "baseline"]
+Layout = Literal["workers", "serve", "baseline", "baseline-int8"]
 """A process for each stage; all in one `serve`; or a process for each stage, with XLS-R screening."""
+BASELINES: dict[Layout, Precision] = {"baseline": "float32", "baseline-int8": "int8"}
 
 LATENCY_LIMIT_MS = 300
 BASELINE_LATENCY_LIMIT_MS = 3000
@@ -52,7 +55,8 @@ class LoadTrial(BaseModel):
     streams: int
     duration_s: int
     calls: int
-    sustained: bool
+    failures: list[str] = []
+    """Why it was not sustained."""
     latency_ms: dict[str, int]
     """From the moment a clip's last sample is spoken until a subscriber has its score."""
     audio_s: float
@@ -72,6 +76,11 @@ class LoadTrial(BaseModel):
     memory_mb: dict[str, list[int]]
     left_behind: dict[str, int]
     """Messages still in the stores that should be empty once every call has ended."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def sustained(self) -> bool:
+        return not self.failures
 
 
 async def run_trial(load: Load, settings: Settings) -> LoadTrial:
@@ -111,11 +120,11 @@ def _start_parts(running: Deployment, load: Load, settings: Settings) -> list[in
         ingest = {"audiosocket": {"listen": port}, "max_connections": 2 * load.streams + 100}
         command = "serve" if is_whole else "ingest"
         running.start(command, [command, "--http", "127.0.0.1:0"], config | {"ingest": ingest})
-    if load.layout == "baseline":
+    if precision := BASELINES.get(load.layout):
         lanes = {"screen": config.get("screen", {}) | {"lanes": min(cores, 64), "batch_size": 4}}
-        running.start("screen", [], config | lanes, "earwitness.benchmark.baseline_worker")
+        running.start("screen", [precision], config | lanes, "earwitness.benchmark.baseline_worker")
     counts = {"screen": -(-cores // 4), "track": min(cores // 8, subjects.PARTITIONS), "investigate": cores // 4}
-    for role in {"workers": counts, "baseline": ["track", "investigate"], "serve": []}[load.layout]:
+    for role in {"workers": counts, "serve": []}.get(load.layout, ["track", "investigate"]):
         for _ in range(max(1, counts[role])):
             running.start_worker(role, config)
     return ports
@@ -154,24 +163,20 @@ def _report(
     lengths_s = np.array([call.length_s for call in calls])
     analysed_s, not_analysed_s = np.array([observer.accounts.get(call.stream_id, (0, 0)) for call in calls]).T
     latency_ms, investigation_ms = map(_percentiles, (observer.score_latencies_s, observer.investigation_latencies_s))
-    limit_ms = BASELINE_LATENCY_LIMIT_MS if load.layout == "baseline" else LATENCY_LIMIT_MS
+    limit_ms = BASELINE_LATENCY_LIMIT_MS if load.layout in BASELINES else LATENCY_LIMIT_MS
     kinds = {"real": False, "synthetic": True}
     ids = {kind: {call.stream_id for call in calls if call.is_synthetic == kinds[kind]} for kind in kinds}
-    return LoadTrial(
+    trial = LoadTrial(
         streams=load.streams,
         duration_s=load.duration_s,
         calls=len(calls),
-        sustained=bool((analysed_s >= lengths_s).all())
-        and not observer.missed_investigations
-        and latency_ms["p95"] <= limit_ms
-        and investigation_ms["p95"] <= 1000 * settings.investigate.max_lag_s,
         latency_ms=latency_ms,
         audio_s=lengths_s.sum(),
         not_analysed_s=not_analysed_s.sum(),
         unaccounted_s=(lengths_s - analysed_s - not_analysed_s).clip(0).sum(),
         analysed_share=(round((analysed_s / lengths_s).min(), 3), round((analysed_s / lengths_s).max(), 3)),
         investigations=observer.investigations,
-        missed_investigations=observer.missed_investigations,
+        missed_investigations=observer.reasons.missed.total(),
         investigation_ms=investigation_ms,
         confirmed={kind: (len(ids[kind] & observer.confirmed), len(ids[kind])) for kind in kinds},
         cpu_cores=usage.cores,
@@ -179,6 +184,26 @@ def _report(
         memory_mb=usage.memory_mb,
         left_behind=left_behind,
     )
+    trial.failures = failures_of(trial, limit_ms, round(1000 * settings.investigate.max_lag_s), observer.reasons)
+    return trial
+
+
+def failures_of(trial: LoadTrial, score_limit_ms: int, answer_limit_ms: int, reasons: Reasons) -> list[str]:
+    score_ms, answer_ms = trial.latency_ms["p95"], trial.investigation_ms["p95"]
+    checks = {
+        f"{trial.not_analysed_s:g} s of audio were not analysed{_because(reasons.gaps)}": trial.not_analysed_s > 0,
+        f"{trial.unaccounted_s:g} s of audio were never accounted for": trial.unaccounted_s > 0,
+        f"{trial.missed_investigations} investigations were missed{_because(reasons.missed)}": (
+            trial.missed_investigations > 0
+        ),
+        f"5% of scores took {score_ms} ms or more, against a limit of {score_limit_ms}": score_ms > score_limit_ms,
+        f"5% of answers took {answer_ms} ms or more, against a limit of {answer_limit_ms}": answer_ms > answer_limit_ms,
+    }
+    return [failure for failure, has_failed in checks.items() if has_failed]
+
+
+def _because(notes: Counter[str]) -> str:
+    return f" ({'; '.join(note for note, _ in notes.most_common())})" if notes else ""
 
 
 def _percentiles(durations_s: Sequence[float]) -> dict[str, int]:

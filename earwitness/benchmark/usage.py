@@ -26,7 +26,7 @@ class Usage:
             for name, process in self._processes:
                 self._memory[-1][name] += process.memory_info().rss
         took_s = time.monotonic() - began
-        self.cores = {name: round((cpu_s - before[name]) / took_s, 3) for name, cpu_s in self._cpu_s().items()}
+        self.cores = {name: round((cpu_s - before[name]) / took_s, 4) for name, cpu_s in self._cpu_s().items()}
 
     @property
     def peak_mb(self) -> int:

@@ -11,9 +11,10 @@ from pydantic import BaseModel
 from rich.progress import Progress
 
 from earwitness import terminal
+from earwitness.benchmark.baseline import Precision, title
 from earwitness.benchmark.capacity import Capacity, find_capacity
-from earwitness.benchmark.screening import BASELINE, SCREENING, Timing, time_screening
-from earwitness.benchmark.trial import Load, LoadTrial, run_trial
+from earwitness.benchmark.screening import SCREENING, Timing, time_screening
+from earwitness.benchmark.trial import BASELINES, Load, LoadTrial, run_trial
 from earwitness.parallel import usable_cores
 from earwitness.runtime.local_nats import INSTALL_HINT, find_nats_server
 from earwitness_core.settings import Settings
@@ -29,10 +30,10 @@ class Benchmark(BaseModel):
     cores: int
     threads: int
     timings: dict[str, Timing]
-    speed_up: float
+    speed_up: dict[Precision, float]
     """Batched screening's throughput over XLS-R's."""
     capacity: Capacity | None = None
-    baseline_capacity: Capacity | None = None
+    baseline_capacity: dict[Precision, Capacity] = {}
 
 
 def hold(load: Load, as_json: bool, settings: Settings) -> int:
@@ -61,7 +62,10 @@ def search(duration_s: float, load: Load | None, as_json: bool, settings: Settin
             cores=usable_cores(),
             threads=settings.screen.threads,
             timings=timings,
-            speed_up=timings[SCREENING].times_real_time / timings[BASELINE].times_real_time,
+            speed_up={
+                precision: timings[SCREENING].times_real_time / timings[title(precision)].times_real_time
+                for precision in BASELINES.values()
+            },
         )
 
         def capacity(load: Load, cpu_ms_per_stream: float) -> Capacity:
@@ -73,7 +77,9 @@ def search(duration_s: float, load: Load | None, as_json: bool, settings: Settin
 
         if load:
             result.capacity = capacity(load, timings[SCREENING].cpu_ms_per_audio_s / _SCREENING_SHARE)
-            result.baseline_capacity = capacity(load._replace(layout="baseline"), timings[BASELINE].cpu_ms_per_audio_s)
+            for layout, precision in BASELINES.items():
+                cost_ms = timings[title(precision)].cpu_ms_per_audio_s
+                result.baseline_capacity[precision] = capacity(load._replace(layout=layout), cost_ms)
     if as_json:
         print(result.model_dump_json())
     else:
@@ -81,13 +87,12 @@ def search(duration_s: float, load: Load | None, as_json: bool, settings: Settin
 
 
 async def _attempt(load: Load, settings: Settings, progress: Progress) -> LoadTrial:
-    name = f"{load.streams} streams{' on XLS-R' if load.layout == 'baseline' else ''}"
+    name = f"{load.streams} streams" + (f" on {title(BASELINES[load.layout])}" if load.layout in BASELINES else "")
     bar = progress.add_task(f"{name} for {load.duration_s} s", total=None)
     trial = await run_trial(load, settings)
     progress.remove_task(bar)
-    log.info(
-        name, sustained=trial.sustained, p95_ms=trial.latency_ms["p95"], cores=round(sum(trial.cpu_cores.values()), 2)
-    )
+    outcome = "sustained" if trial.sustained else f"NOT sustained: {'; '.join(trial.failures)}"
+    log.info(f"{name}: {outcome}", p95_ms=trial.latency_ms["p95"], cores=round(sum(trial.cpu_cores.values()), 2))
     return trial
 
 
@@ -97,15 +102,22 @@ def _show(result: Benchmark, settings: Settings) -> None:
     say(f"{'':<30}{'CPU ms per audio second':>25}{'times real time':>18}", style="bold")
     for name, timing in result.timings.items():
         say(f"{name:<30}{timing.cpu_ms_per_audio_s:>25.2f}{timing.times_real_time:>18.1f}")
-    say(f"Screening has {result.speed_up:.0f} times the throughput of XLS-R 300M (random weights, no overlap).")
-    if not result.capacity or not result.baseline_capacity:
+    for precision, speed_up in result.speed_up.items():
+        say(f"Screening has {speed_up:.0f} times the throughput of {title(precision)} (random weights, no overlap).")
+    if not result.capacity:
         return
-    for title, capacity in (("Earwitness", result.capacity), ("XLS-R 300M in its place", result.baseline_capacity)):
-        say(f"\n{title}", style="bold")
+    baselines = {title(precision): capacity for precision, capacity in result.baseline_capacity.items()}
+    for name, capacity in {"Earwitness": result.capacity, **baselines}.items():
+        say(f"\n{name}", style="bold")
         _show_trial(capacity.best or capacity.trials[-1])
-    ours, theirs = result.capacity.streams, result.baseline_capacity.streams
-    ratio = f", {ours / theirs:.0f} times as many as" if theirs else ", against none"
-    say(f"\nThis machine sustains {ours} live streams{ratio} with XLS-R 300M.", style="bold")
+        for trial in capacity.trials:
+            if trial.failures:
+                say(terminal.printable(f"{trial.streams} streams failed: {'; '.join(trial.failures)}"))
+    ours = result.capacity.streams
+    say(f"\nThis machine sustains {ours} live streams.", style="bold")
+    for name, capacity in baselines.items():
+        theirs = f"{capacity.streams}: a ratio of {ours / capacity.streams:.0f}" if capacity.streams else "none"
+        say(f"With {name} it sustains {theirs}.")
 
 
 def _show_trial(trial: LoadTrial) -> None:
@@ -115,6 +127,8 @@ def _show_trial(trial: LoadTrial) -> None:
     say = terminal.out.print
     outcome = "sustained" if trial.sustained else "NOT sustained"
     say(f"{trial.streams} streams for {trial.duration_s} s, in {trial.calls} calls: {outcome}")
+    for failure in trial.failures:
+        say(terminal.printable(f"  {failure}"))
     say(f"Last sample to score, ms: {listed(trial.latency_ms)}")
     say(f"Seconds of audio: {trial.audio_s:.0f}, {trial.not_analysed_s:.0f} skipped, {trial.unaccounted_s:.0f} unknown")
     say(f"Investigations: {trial.investigations}, and {trial.missed_investigations} missed")
@@ -123,7 +137,7 @@ def _show_trial(trial: LoadTrial) -> None:
         "Confirmed: "
         + ", ".join(f"{found} of {total} {kind} calls" for kind, (found, total) in trial.confirmed.items())
     )
-    say(f"{'':<14}{'CPU cores':>10}{'peak MB':>10}", style="bold")
-    for name, cores in trial.cpu_cores.items():
-        say(f"{name:<14}{cores:>10.2f}{max(trial.memory_mb[name]):>10}")
-    say(f"{'all':<14}{sum(trial.cpu_cores.values()):>10.2f}{trial.peak_memory_mb:>10}")
+    say(f"{'':<14}{'CPU cores':>10}{'ms per audio s':>16}{'peak MB':>10}", style="bold")
+    rows = {name: (cores, max(trial.memory_mb[name])) for name, cores in trial.cpu_cores.items()}
+    for name, (cores, peak_mb) in (rows | {"all": (sum(trial.cpu_cores.values()), trial.peak_memory_mb)}).items():
+        say(f"{name:<14}{cores:>10.2f}{1000 * cores / trial.streams:>16.2f}{peak_mb:>10}")

@@ -96,9 +96,9 @@ def write_benchmark_graph() -> None:
     )
     proto = to_onnx(XlsrAasist(Wav2Vec2Model(xlsr_300m)), baseline.WINDOW_SAMPLES, ["logit"])
     with TemporaryDirectory() as folder:
-        path = Path(folder) / baseline.GRAPH.name
+        path = Path(folder) / baseline.GRAPHS["float32"].name
         onnx.save(proto, path, save_as_external_data=True, location=baseline.WEIGHTS_NAME, size_threshold=2048)
-        baseline.GRAPH.write_bytes(path.read_bytes())
+        baseline.GRAPHS["float32"].write_bytes(path.read_bytes())
 
 
 if __name__ == "__main__":

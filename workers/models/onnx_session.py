@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
 from earwitness_core.audio import Samples
@@ -13,7 +14,7 @@ from earwitness_core.vocabulary import Device
 def open_session(
     path: Path,
     threads: int,
-    weights: Mapping[str, Samples] | None = None,
+    weights: Mapping[str, np.ndarray] | None = None,
     *,
     device: Device = "cpu",
     graph: bytes | None = None,

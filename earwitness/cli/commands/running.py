@@ -46,7 +46,7 @@ def bench(
     hold: Annotated[int, Option(min=2, max=86_400, help="Seconds that each trial lasts.")] = 30,
     call_length: Annotated[int | None, Option(min=1, help="Hang up and call again after this many seconds.")] = None,
     layout: Annotated[
-        Literal["workers", "serve", "baseline"],
+        Literal["workers", "serve", "baseline", "baseline-int8"],
         Option(help="A process for each stage; one `serve`; or, with --streams, XLS-R as the screening model."),
     ] = "workers",
     real: Annotated[Path | None, Option(exists=True, help="A file or folder of real speech for the calls.")] = None,
@@ -59,8 +59,8 @@ def bench(
     """Find how many live streams this machine sustains, beside the XLS-R 300M architecture."""
     if streams and screening_only:
         raise BadParameter("--screening-only runs no trial, so it takes no --streams")
-    if layout == "baseline" and not streams:
-        raise BadParameter("--layout baseline needs --streams; a search tries the baseline anyway")
+    if layout.startswith("baseline") and not streams:
+        raise BadParameter(f"--layout {layout} needs --streams; a search tries the baseline anyway")
     from earwitness.benchmark.callers import load_speech
     from earwitness.benchmark.trial import Load
     from earwitness.cli import bench
