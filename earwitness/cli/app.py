@@ -38,7 +38,9 @@ def _run_command() -> None:
     from typer import Exit
 
     from earwitness.cli.commands.root import app
+    from earwitness.runtime.allocator import reuse_freed_memory
 
+    reuse_freed_memory()
     try:
         app()
     except SystemExit as ending:

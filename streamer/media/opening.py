@@ -113,6 +113,8 @@ class OpenSource:
             self.headerless = None
         elif self.headerless:
             options, demuxer = options | self.headerless.options, self.headerless.format
+        if magic.startswith(b"RIFF"):  # by default, looking for DTS in a WAV costs more than scanning a short one
+            options |= {"max_probe_packets": "2"}
         if not self.bytes.can_seek:
             options |= {"probesize": "16384", "analyzeduration": "1"}
         target = f"file:{path}" if path else cast(BinaryIO, Window(self.bytes, start, end))

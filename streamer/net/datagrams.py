@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
-from streamer.net.pacing import REST_S
+from streamer.net.pacing import rest_s
 
 Peer = tuple[str, int]
 
@@ -67,5 +67,5 @@ class DatagramReader:
         if not count:
             self._loop.add_reader(self._socket, self._wake)
         else:  # a busy port might overflow its buffer during a long rest
-            rest_s = min(REST_S, self._due_in_s()) if count < _BUSY_FROM else 0.0
-            self._timer = self._loop.call_later(max(_LEAST_REST_S, rest_s), self._round)
+            wait_s = rest_s(self._due_in_s()) if count < _BUSY_FROM else 0.0
+            self._timer = self._loop.call_later(max(_LEAST_REST_S, wait_s), self._round)

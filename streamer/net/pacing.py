@@ -1,6 +1,7 @@
 """How fast a peer may send, and how often its socket is read."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -11,6 +12,14 @@ REST_S = 0.5
 """Waking for each 20 ms packet would cost more than all the work on it. So a socket is left unread for this long,
 or until its audio is due to complete a clip."""
 _LEAST_WAIT_S = 0.1
+_ROUND_S = 0.05
+
+
+def rest_s(due_in_s: float) -> float:
+    """All sockets wake in the same rounds, so that clips reach each later stage together, and share its overhead."""
+    now = time.monotonic()
+    due, latest = math.ceil((now + due_in_s) / _ROUND_S), math.floor((now + REST_S) / _ROUND_S)
+    return min(due, latest) * _ROUND_S - now
 
 
 class Allowance:
@@ -48,4 +57,4 @@ class Pacer:
         self._is_resting = False
         if self._transport.is_reading() and (due_in_s := self._due_in_s()) > 0:
             self._transport.pause_reading()
-            self._loop.call_later(min(REST_S, due_in_s), self._transport.resume_reading)
+            self._loop.call_later(rest_s(due_in_s), self._transport.resume_reading)

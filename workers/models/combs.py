@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
+from earwitness_core.fourier import rfft
 from earwitness_core.vocabulary import CONTENTS, Content
 
 _BANDS_HZ = ((200, 3700), (3700, 7600))
@@ -60,7 +61,7 @@ class CombMeter:
 
     def strengths(self, seconds: Samples) -> Samples:
         """Of shape (seconds, 2, spacings), in deviations of chance: in the telephone band, and in the whole band."""
-        spectrum = np.fft.rfft(_flattened(seconds), _CELLS_PER_HZ * SAMPLE_RATE)[:, :-1]
+        spectrum = rfft(_flattened(seconds), _CELLS_PER_HZ * SAMPLE_RATE)[:, :-1]
         power = (np.square(spectrum.real) + np.square(spectrum.imag)).reshape(len(seconds), -1, _LEVEL_CELLS)
         cells = np.log1p(power / (power.mean(axis=2, keepdims=True) + np.float32(1e-20)))
         cells = (cells - cells.mean(axis=2, keepdims=True)).reshape(len(seconds), -1)
@@ -98,7 +99,7 @@ class CombExpert:
 def _flattened(audio: Samples) -> Samples:
     """Every band at one level, and its quietest moments the loudest, since that is where the tones show."""
     frames = sliding_window_view(np.pad(audio, ((0, 0), (_HOP, _FRAME)), "reflect"), _FRAME, axis=1)[:, ::_HOP]
-    spectrum, margin = np.fft.rfft((frames - frames.mean(axis=2, keepdims=True)) * _TAPER), _SMOOTHED_BINS // 2
+    spectrum, margin = rfft((frames - frames.mean(axis=2, keepdims=True)) * _TAPER), _SMOOTHED_BINS // 2
     power = np.pad(np.square(spectrum.real) + np.square(spectrum.imag), ((0, 0), (0, 0), (margin, margin)), "edge")
     level = np.sqrt(sum((power[..., shift : shift + _HOP + 1] for shift in range(_SMOOTHED_BINS)), _FLOOR))
     gain = 1 / (level * np.sqrt(level * (1 / level).mean(axis=1, keepdims=True)))
