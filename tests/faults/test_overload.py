@@ -1,26 +1,37 @@
 """More work than the workers can do, and models that hang."""
 
 import asyncio
+import random
 import time
 from datetime import UTC, datetime
+from itertools import product
 
 import aiohttp
 import numpy as np
 import psutil
 import pytest
 
-from earwitness_core.messages import Score
+from earwitness_core.messages import Clip, Reading, Score
 from earwitness_core.nats import subjects
 from earwitness_core.nats.presence import live_workers
+from streamer.clipping.windowing import new_connection
 from tests.faults.rig import cut, rig
 from tests.support import until
 from workers.investigate.worker import SKIPPED_FAILURE
+from workers.models.manifest import load_manifest
 from workers.screen.thinning import SKIPPED_NOTE, Thinner, runs_ahead
+
+MANIFEST = load_manifest(None)
+
+
+def clips_of(name, length_s):
+    leg = new_connection(name)
+    return [Clip(leg=leg, start_sample=at * 16_000, end_sample=(at + 1) * 16_000) for at in range(length_s)]
 
 
 @pytest.mark.parametrize("overload", [1.2, 3, 10])
 def test_thinning_finds_the_share_that_keeps_up_and_lets_go(overload):
-    thinner, lag_s, lags = Thinner(max_lag_s=5, block_s=4), 0.0, []
+    thinner, lag_s, lags = Thinner(5, MANIFEST), 0.0, []
     for step in range(2400):
         load = overload if step < 1800 else 0.5
         lag_s = max(0.0, lag_s + 0.1 * (1 - 1 / (load * thinner.share)))
@@ -33,16 +44,50 @@ def test_thinning_finds_the_share_that_keeps_up_and_lets_go(overload):
 
 
 def test_every_stream_keeps_the_same_share_in_whole_blocks():
-    thinner = Thinner(5, 4)
+    thinner = Thinner(5, MANIFEST)
     thinner.share = 0.3
-    [audio, _] = cut("a", np.zeros(16_000, np.float32))
     for name in map(str, range(50)):
-        leg = audio.leg.model_copy(update={"stream_id": name})
-        clips = [audio.model_copy(update={"leg": leg, "start_sample": second * 16_000}) for second in range(400)]
-        kept = np.array([thinner.keeps(clip) for clip in clips]).reshape(-1, 4)
+        kept = np.array([thinner.keeps(clip) for clip in clips_of(name, 400)]).reshape(-1, 4)
         assert (kept.all(axis=1) == kept.any(axis=1)).all()
         assert kept.mean() == pytest.approx(0.3, abs=0.03)
         assert np.diff(np.flatnonzero(kept[:, 0])).max() <= 5
+
+
+def test_workers_that_divide_a_stream_keep_the_same_blocks():
+    thinners, chance = [Thinner(5, MANIFEST) for _ in range(3)], random.Random(0)
+    for thinner in thinners:
+        thinner.share = 0.3
+    kept = np.array([chance.choice(thinners).keeps(clip) for clip in clips_of("a", 400)]).reshape(-1, 4)
+    assert (kept.all(axis=1) == kept.any(axis=1)).all()
+    assert kept.mean() == pytest.approx(0.3, abs=0.03)
+
+
+def kept_by_a_worker_for_ten_streams(llrs):
+    """The share of each 90 s call, whose clips all score as given, and the longest wait."""
+    thinner, now_s, waits_s, kept = Thinner(5, MANIFEST), 0.0, [], np.zeros(len(llrs))
+    calls = [clips_of(f"call-{number}", 90) for number in range(len(llrs))]
+    for second, number in product(range(90), range(len(llrs))):
+        clip, sent_at_s = calls[number][second], second + number / len(llrs)
+        now_s = max(now_s, sent_at_s)
+        waits_s.append(now_s - sent_at_s)
+        thinner.steer(now_s, waits_s[-1])
+        if thinner.keeps(clip):
+            reading = Reading(content="speech", present=["speech"], llr=llrs[number])
+            thinner.note(Score(**dict(clip) | {"kind": "judged", "reading": reading}))
+            now_s, kept[number] = now_s + 0.1, kept[number] + 1 / 90
+    return kept, max(waits_s)
+
+
+def test_suspicious_streams_are_thinned_last_and_the_others_evenly():
+    shares, longest_wait_s = kept_by_a_worker_for_ten_streams([6] * 3 + [-3] * 27)
+    assert shares[:3].min() > 0.8 and shares[3:].min() > 0.2 and np.ptp(shares[3:]) < 0.1
+    assert longest_wait_s < 10
+
+
+def test_a_crowd_of_suspicious_streams_is_thinned_too_and_leaves_no_other_unheard():
+    shares, longest_wait_s = kept_by_a_worker_for_ten_streams([6] * 25 + [-3] * 5)
+    assert shares[:25].max() < 0.5 and shares[25:].min() > 4 / 90
+    assert longest_wait_s < 15
 
 
 def test_a_recording_sent_faster_than_it_plays_is_not_live(real_voice):
@@ -75,9 +120,10 @@ async def test_three_times_capacity_is_thinned_fairly_and_recovers(nats_url, rea
         events, finals = await system.settled()
         await asyncio.sleep(4)
         [worker] = [one for one in await live_workers(system.js) if one.role == "screen"]
-    shares = [events[name][-1].analysed_s / 90 for name in crowd]
-    print(f"shares {min(shares):.2f} to {max(shares):.2f}; delays, s:", np.percentile(delays_s, [50, 95, 100]))
-    assert min(shares) > 0.08 and max(shares) - min(shares) < 0.2  # a busy machine lowers them all
+    shares = [events[name][-1].analysed_s / 90 for name in crowd if name not in crowd[::10]]
+    suspects = [events[name][-1].analysed_s / 90 for name in crowd[::10]]
+    print(f"shares {min(shares):.2f} to {max(shares):.2f}, {suspects}; delays:", np.percentile(delays_s, [50, 95, 100]))
+    assert min(shares) > 0.2 and max(shares) - min(shares) < 0.2 and min(suspects) > 2 * max(shares)
     assert np.percentile(delays_s[settled_from:], 95) < 8
     gaps = [event for told in events.values() for event in told if event.event == "gap"]
     assert {gap.note for gap in gaps} == {SKIPPED_NOTE}

@@ -1,18 +1,20 @@
-"""Under overload, skips the same share of every live stream, so that what is analysed is fresh."""
+"""Under overload, skips the same share of every live stream, so that what is analysed is fresh. Suspects go last."""
 
-import zlib
+from statistics import fmean
 
 import structlog
 
-from earwitness_core.audio import SAMPLE_RATE, seconds
-from earwitness_core.messages import Clip
+from earwitness_core.audio import seconds
+from earwitness_core.messages import Clip, Score
+from workers.models.manifest import Manifest
+from workers.screen.leg_share import FAVOUR, LegShare
 
 log = structlog.get_logger()
 
 SKIPPED_NOTE = "the workers were overloaded, and skipped it"
 
-_GOLDEN_RATIO = 0.6180339887
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.02 / FAVOUR
+_FORGOTTEN_S = 60
 _STEP_S = 1.0
 _PATIENCE_STEPS = 3
 _AHEAD_S = 30
@@ -21,10 +23,12 @@ _AHEAD_S = 30
 class Thinner:
     """Steers by the queue's delay alone, so workers need not know of each other, nor of the cause."""
 
-    def __init__(self, max_lag_s: float, block_s: float) -> None:
-        """Audio is kept or skipped in blocks of `block_s`, which should be long enough to raise an alert."""
-        self._max_lag_s, self._block_samples = max_lag_s, round(block_s * SAMPLE_RATE)
+    def __init__(self, max_lag_s: float, manifest: Manifest) -> None:
+        self._max_lag_s, self._manifest = max_lag_s, manifest
         self.share = 1.0
+        """Of a leg that is not suspicious."""
+        self._legs: dict[str, LegShare] = {}
+        self._in_force: list[float] = []
         self._last: tuple[float, float] | None = None
         self._losing_steps = 0
 
@@ -34,6 +38,9 @@ class Thinner:
         if now_s - then_s < _STEP_S:
             return
         self._last = (now_s, lag_s)
+        self._legs = {key: leg for key, leg in self._legs.items() if now_s - leg.seen_at_s < _FORGOTTEN_S}
+        # A block keeps the share that it began with, so the pace comes from earlier shares than the latest.
+        in_force, self._in_force = fmean(self._in_force or [self.share]), []
         # Seconds of the queue worked off in a second. A backlog that is shrinking anyway needs no thinning.
         pace = max(0.1, 1 - (lag_s - then_lag_s) / (now_s - then_s))
         self._losing_steps = self._losing_steps + 1 if pace < 1 else 0
@@ -41,18 +48,25 @@ class Thinner:
         if not was_thinning and (lag_s < self._max_lag_s or self._losing_steps < _PATIENCE_STEPS):
             return
         wanted_pace = min(4.0, 0.5 + lag_s / self._max_lag_s)  # the lag settles at half its limit
-        change = min(2.0, max(0.25, pace / wanted_pace)) ** 0.5  # half a step, since the pace is noisy
-        self.share = min(1.0, max(_LEAST_SHARE, self.share * change))
+        wanted = in_force * min(2.0, max(0.25, pace / wanted_pace))
+        self.share = min(1.0, max(_LEAST_SHARE, (self.share * wanted) ** 0.5))  # half a step, since the pace is noisy
         if was_thinning and self.share == 1:
             log.info("no longer overloaded; all audio is analysed again")
         elif not was_thinning and self.share < 1:
             log.warning("overloaded; skipping part of every live stream", lag_s=round(lag_s, 1))
 
     def keeps(self, clip: Clip) -> bool:
-        """A low-discrepancy sequence, offset for each stream, spreads the kept blocks evenly."""
-        block = clip.start_sample // self._block_samples
-        turn = (zlib.crc32(clip.leg.stream_id.encode()) / 2**32 + block * _GOLDEN_RATIO) % 1
-        return clip.kind != "audio" or turn < self.share
+        """Call it once for each live clip, as they come."""
+        if (leg := self._legs.get(key := clip.leg.key)) is None:
+            leg = self._legs[key] = LegShare(clip.leg.stream_id, self._manifest)
+        leg.seen_at_s = self._last[0] if self._last else 0.0
+        is_kept = leg.keeps(clip, self.share)
+        self._in_force.append(leg.share_in_force)
+        return is_kept or clip.kind != "audio"
+
+    def note(self, score: Score) -> None:
+        if score.reading and (leg := self._legs.get(score.leg.key)):
+            leg.note(score.reading, seconds(score.samples))
 
 
 def runs_ahead(clip: Clip, stored_at_s: float) -> bool:

@@ -40,7 +40,7 @@ class _ScreenWorker:
     ) -> None:
         self._js, self._screener, self._threads, self._presence = js, screener, threads, presence
         self._batch_size = settings.batch_size
-        self._thinner = Thinner(settings.max_lag_s, screener.manifest.tracking.shortest_stretch_s)
+        self._thinner = Thinner(settings.max_lag_s, screener.manifest)
         self._reach_samples, self._warned_at = screener.manifest.framing.reach_samples, -_WARNING_INTERVAL_S
         self._busy_since: list[float] = []
 
@@ -87,6 +87,8 @@ class _ScreenWorker:
         finally:
             self._busy_since.remove(began)
             self._presence.busy_since = min(self._busy_since, default=None)
+        for score in scores:
+            self._thinner.note(score)
         await asyncio.gather(*map(self._report, (message for message, _ in valid), clips, scores))
 
     async def _open(self, message: Msg) -> Clip | None:
@@ -110,7 +112,7 @@ class _ScreenWorker:
         """The clip, or a gap in its place."""
         if clip.kind == "audio" and message.metadata.num_delivered > _MAX_ATTEMPTS:
             note = GIVEN_UP_NOTE
-        elif not self._thinner.keeps(clip) and _is_live(message, clip):
+        elif _is_live(message, clip) and not self._thinner.keeps(clip):
             note = SKIPPED_NOTE
             self._presence.skipped_s += seconds(clip.samples)
         else:
