@@ -65,3 +65,11 @@ async def test_the_share_of_a_worker_that_died_is_divided_fairly(join):
     await until(lambda: rebalance(living))
     assert sorted(len(worker.held) for worker in living) == [3, 3, 3, 3, 4]
     assert not any(map(dead.holds, ALL))
+
+
+async def test_leases_whose_renewal_was_stored_but_not_answered_are_kept(join):
+    await settle([worker := join()])
+    known = dict(worker.held)
+    await worker.renew()
+    worker.held = known
+    assert await rebalance([worker])

@@ -55,7 +55,7 @@ def _spare_start_up_collections() -> None:
     restore = threading.Timer(_START_UP_S, gc.set_threshold, gc.get_threshold())
     restore.daemon = True
     restore.start()
-    gc.set_threshold(5_000)
+    gc.set_threshold(100_000)
 
 
 def _fail(error: BaseException) -> NoReturn:

@@ -46,19 +46,17 @@ class _ScreenWorker:
 
     async def run(self, lanes: int, stop: asyncio.Event) -> None:
         steps: set[asyncio.Task[None]] = set()
+        free_lanes = asyncio.Semaphore(lanes)
         try:
             async with open_inbox(self._js, subjects.CLIPS, subjects.clips(), subjects.SCREEN_CONSUMER) as inbox:
-                while not stop.is_set():
-                    steps.add(
-                        asyncio.create_task(self._step(await inbox.take(self._clips_to_take)), name="screen-step")
-                    )
-                    if sum(not step.done() for step in steps) == lanes:
-                        await asyncio.wait(
-                            [step for step in steps if not step.done()], return_when=asyncio.FIRST_COMPLETED
-                        )
+                while await free_lanes.acquire() and not stop.is_set():
+                    if len(steps) > 2 * lanes:  # so that unstored scores cannot pile up
+                        await asyncio.wait(steps, return_when=asyncio.FIRST_COMPLETED)
                     for step in [step for step in steps if step.done()]:
                         steps.remove(step)
                         step.result()
+                    messages = await inbox.take(self._clips_to_take)
+                    steps.add(asyncio.create_task(self._step(messages, free_lanes), name="screen-step"))
         except asyncio.CancelledError:
             for step in steps:
                 step.cancel()
@@ -71,12 +69,20 @@ class _ScreenWorker:
         """Enough for a full batch after thinning."""
         return max(self._batch_size, min(_MAX_TAKEN, round(self._batch_size / self._thinner.share)))
 
-    async def _step(self, messages: list[Msg]) -> None:
+    async def _step(self, messages: list[Msg], free_lanes: asyncio.Semaphore) -> None:
+        """The lane takes its next batch while these scores are stored."""
+        try:
+            scored = await self._score(messages)
+        finally:
+            free_lanes.release()
+        await asyncio.gather(*(self._report(*one) for one in scored))
+
+    async def _score(self, messages: list[Msg]) -> list[tuple[Msg, Clip, Score]]:
         valid = [(message, clip) for message in messages if (clip := await self._open(message))]
         live = [message for message, clip in valid if _is_live(message, clip)]
         self._steer(live, is_empty=not messages or not messages[-1].metadata.num_pending)
         if not valid:
-            return
+            return []
         clips = [self._admit(message, clip) for message, clip in valid]
         self._warn_of_short_context(clips)
         refs = [message.metadata.sequence.stream for message, _ in valid]
@@ -89,7 +95,7 @@ class _ScreenWorker:
             self._presence.busy_since = min(self._busy_since, default=None)
         for score in scores:
             self._thinner.note(score)
-        await asyncio.gather(*map(self._report, (message for message, _ in valid), clips, scores))
+        return list(zip((message for message, _ in valid), clips, scores, strict=True))
 
     async def _open(self, message: Msg) -> Clip | None:
         """A source may store a clip just as its call is erased, and is not allowed to delete it."""

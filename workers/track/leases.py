@@ -1,5 +1,6 @@
 """Shares the partitions among the track workers that are alive."""
 
+import asyncio
 import time
 import uuid
 from contextlib import suppress
@@ -31,18 +32,11 @@ class Leases:
         """Keeps and takes leases up to a fair share. Returns the partitions above that share, to be released."""
         began = time.monotonic()
         await self._bucket.put(f"worker.{self._owner}", b"alive")
-        entries = {entry.key: entry for entry in await leader_entries(self._js, LEASES) if entry.value}
-        share = self._share({key.removeprefix("worker.") for key in entries if key.startswith("worker.")})
-        owner, held = self._owner.encode(), {}
-        for partition in range(PARTITIONS):
-            entry = entries.get(f"partition.{partition}")
-            if entry and entry.value == owner:
-                with suppress(KeyWrongLastSequenceError):
-                    held[partition] = await self._bucket.update(entry.key, owner, entry.revision)
-        for partition in range(PARTITIONS):
-            if len(held) < share and f"partition.{partition}" not in entries:
-                with suppress(KeyWrongLastSequenceError):
-                    held[partition] = await self._bucket.create(f"partition.{partition}", owner)
+        alive = await leader_entries(self._js, LEASES, "worker.*")
+        share = self._share({entry.key.removeprefix("worker.") for entry in alive if entry.value})
+        held = await self._rewrite(self.held if began < self._good_until else {})
+        if len(held) < share:
+            await self._take_more(held, share)
         self.held, self._good_until = held, began + LEASE_S
         return set(list(held)[share:])
 
@@ -53,6 +47,29 @@ class Leases:
         for partition in list(self.held):
             await self.release(partition)
         await self._bucket.delete(f"worker.{self._owner}")
+
+    async def _rewrite(self, revisions: dict[int, int]) -> dict[int, int]:
+        """Those that no other worker has written since, with their new revisions."""
+        writes = (self._bucket.update(f"partition.{one}", self._owner.encode(), at) for one, at in revisions.items())
+        rewritten = {}
+        for partition, outcome in zip(revisions, await asyncio.gather(*writes, return_exceptions=True), strict=True):
+            if isinstance(outcome, int):
+                rewritten[partition] = outcome
+            elif not isinstance(outcome, KeyWrongLastSequenceError):
+                raise outcome
+        return rewritten
+
+    async def _take_more(self, held: dict[int, int], share: int) -> None:
+        """First its own, whose last write was stored but never answered; then free ones."""
+        stored = await leader_entries(self._js, LEASES, "partition.*")
+        taken = {int(entry.key.removeprefix("partition.")): entry for entry in stored if entry.value}
+        owner = self._owner.encode()
+        own = {one: entry.revision or 0 for one, entry in taken.items() if entry.value == owner and one not in held}
+        held |= await self._rewrite(own)
+        for partition in range(PARTITIONS):
+            if len(held) < share and partition not in taken:
+                with suppress(KeyWrongLastSequenceError):
+                    held[partition] = await self._bucket.create(f"partition.{partition}", owner)
 
     def _share(self, alive: set[str]) -> int:
         """The shares add up to all the partitions: the oldest workers take one each of the remainder."""
