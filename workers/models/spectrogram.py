@@ -5,7 +5,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
-from earwitness_core.fourier import rfft
 
 HOP, WINDOW = 320, 960
 BINS = WINDOW // 2 + 1
@@ -20,7 +19,7 @@ Spectrum = NDArray[np.complex64]
 def analyse(audio: Samples) -> Spectrum:
     """Shape (frames, BINS). Frame n is centred on the n-th hop of the audio."""
     padded = np.pad(audio, (HOP, HOP + -len(audio) % HOP))
-    return rfft(sliding_window_view(padded, WINDOW)[::HOP] * _TAPER)
+    return np.fft.rfft(sliding_window_view(padded, WINDOW)[::HOP] * _TAPER).astype(np.complex64, copy=False)
 
 
 def synthesise(spectrum: Spectrum, samples: int) -> Samples:

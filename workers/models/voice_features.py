@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from earwitness_core.audio import SAMPLE_RATE, Samples
-from earwitness_core.fourier import rfft
 from workers.models.gate import tonal
 
 FRAME_SAMPLES, _HOP = 400, 160
@@ -48,7 +47,7 @@ def speech_frames(samples: Samples) -> Speech:
 
 
 def _power(frames: Samples) -> Samples:
-    return np.square(np.abs(rfft(frames * _TAPER)[:, :BINS])).astype(np.float32)
+    return np.square(np.abs(np.fft.rfft(frames * _TAPER)[:, :BINS])).astype(np.float32)
 
 
 def _around(values: np.ndarray, reach: int) -> np.ndarray:
