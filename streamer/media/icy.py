@@ -3,6 +3,7 @@
 import errno
 import html
 import re
+import sys
 from contextlib import suppress
 from http.client import HTTPException, HTTPResponse
 from typing import Self
@@ -11,7 +12,7 @@ import av
 
 from earwitness_core.errors import InputError
 from streamer.media.notices import ByteMark, new_marks, tidy_title
-from streamer.media.web_client import WebClient
+from streamer.media.web_client import WebClient, WebResponse
 
 _TITLE = re.compile(rb"StreamTitle='(.*?)';(?=\s*(?:\w+='|\0|$))", re.DOTALL)
 """A title may itself hold quotes and semicolons, which nothing escapes."""
@@ -29,11 +30,13 @@ class IcyStream:
 
     @classmethod
     def open(cls, url: str) -> Self | None:
-        """None if the server sends no titles, or takes no further listener."""
+        """None if the server takes no further listener, or if it sends no titles and FFmpeg can read it."""
         with suppress(OSError, HTTPException, ValueError, InputError):
             response = WebClient().get(url, {"Icy-MetaData": "1"})
             if re.fullmatch("[1-9][0-9]{0,8}", interval := response.headers.get("icy-metaint", "").strip()):
                 return cls(response, int(interval))
+            if isinstance(response, WebResponse) and response.is_icy:
+                return cls(response, sys.maxsize)
             response.close()
         return None
 

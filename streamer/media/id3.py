@@ -8,6 +8,8 @@ import av
 
 from streamer.media.notices import title_in
 
+LONGEST_TAGS = 16 << 20
+"""Of those that are held to be read. They may hold cover art."""
 _TITLE_FRAMES = b"TIT2", b"TT2"
 _SILENT_AAC_FRAME = bytes.fromhex("fff15040017ffc01182007")
 _LONGEST_CACHED = 4096

@@ -66,8 +66,10 @@ class NoticeReader:
         for packet in packets:
             marks, waiting = self._marks.get(packet.stream_index), self._waiting[packet.stream_index]
             while marks and packet.pos is not None and packet.pos >= marks[0].offset:
-                _, title, clock = marks.popleft()
-                waiting.append(_Stamped(_stamp_s(packet), title, clock))
+                _, title, clock, stamp_s, delay_s = marks.popleft()
+                if stamp_s is None and (stamp_s := _stamp_s(packet)) is not None:
+                    stamp_s += delay_s
+                waiting.append(_Stamped(stamp_s, title, clock))
             if self._is_chained and packet.has_sidedata("strings_metadata"):
                 texts = bytes(packet.get_sidedata("strings_metadata")).decode(errors="replace").split("\0")
                 waiting.append(_Stamped(None, title_in(dict(zip(texts[::2], texts[1::2], strict=False))) or ""))

@@ -42,6 +42,10 @@ class ByteMark(NamedTuple):
     offset: int
     title: str | None = None
     clock: datetime | None = None
+    stamp_s: float | None = None
+    """Set if the mark names its own moment among the audio's timestamps."""
+    delay_s: float = 0.0
+    """Otherwise, how far into that audio it begins to hold."""
 
 
 def new_marks() -> deque[ByteMark]:

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -158,18 +158,19 @@ class OpenSource:
             return self.part_at(0)
         # A WAV stream's header cannot know its length.
         single = {"format_whitelist": _SINGLE_REQUEST_FORMATS, "ignore_length": "1"}
-        container = None
-        with suppress(av.ArgumentError, av.InvalidDataError):  # a format that is refused, or not recognised
+        try:
             container = _input(target, options | single, timeout=timeout)
-        if container is None:
+        except (av.ArgumentError, av.InvalidDataError) as error:  # a format that is refused, or not recognised
+            # FFmpeg takes SHOUTcast 1's status line for damage.
+            if isinstance(error, av.InvalidDataError) and (icy := IcyStream.open(url)):
+                return self._open_icy(icy)
             self._hls = HlsFetcher()
             return Part(_input(target, HLS_OPTIONS, timeout=timeout, format="hls", io_open=self._hls.open))
         kind, self.is_recording = Part(container).kind, bool(container.size) and not is_feed
         has_titles = kind in _TITLED_FORMATS and any(key.startswith(_ICY_KEYS) for key in container.metadata)
         if has_titles and (icy := IcyStream.open(url)):
             container.close()
-            self._icy = self._resources.enter_context(closing(icy))
-            return Part(_input(cast(BinaryIO, icy), _PIPED, format=kind))
+            return self._open_icy(icy, kind)
         needs_seeking = kind == "mov" and any(stream.frames for stream in container.streams)  # it has no fragments
         is_followed = self.is_recording and kind in ("wav", "nut", *WALKED_FORMATS) and not needs_seeking
         if is_followed or (kind == "wv" and not is_feed):
@@ -180,6 +181,10 @@ class OpenSource:
             self.bytes = PipeBytes(receive, container.size)
             return Part(container, 0, extent_at(self.bytes, 0))
         return Part(container)
+
+    def _open_icy(self, icy: IcyStream, kind: str | None = None) -> Part:
+        self._icy = self._resources.enter_context(closing(icy))
+        return Part(_input(cast(BinaryIO, icy), _PIPED | {"format_whitelist": ",".join(_TITLED_FORMATS)}, format=kind))
 
 
 def reason_of(error: av.FFmpegError) -> str:

@@ -1,23 +1,23 @@
-"""Notes where each HLS segment begins among the bytes that FFmpeg gets, with its PROGRAM-DATE-TIME and its title."""
+"""Notes where each HLS segment begins among the bytes that FFmpeg gets, with its PROGRAM-DATE-TIME and its titles."""
 
 import io
 import re
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from streamer.media.byte_sources import BLOCK
+from streamer.media.emsg import EventBoxes
 from streamer.media.extents import ID3_HEADER, id3_size
-from streamer.media.id3 import id3_title
+from streamer.media.id3 import LONGEST_TAGS, id3_title
 from streamer.media.notices import ByteMark, new_marks
 
 _RANGE = re.compile(r'BYTERANGE[:=]"?([0-9]{1,18})(?:@([0-9]{1,18}))?')
 _URI = re.compile(r'URI="([^"]+)"')
 _APPLE_TIMESTAMP = b"com.apple.streaming.transportStreamTimestamp"
-_LONGEST_TAGS = 16 << 20
 
 
 class Request(NamedTuple):
@@ -36,6 +36,8 @@ class PlaylistMarks:
         """Of each segment, by its URL and its offset there."""
         self._offset = 0
         self._is_packed_audio: bool | None = None
+        self._events = new_marks()
+        """Those of the latest segment that name their own moment, without their offsets."""
 
     def read(self, playlist: str) -> None:
         """Its links must be absolute. A segment without a date follows on from the one before."""
@@ -67,14 +69,25 @@ class PlaylistMarks:
         starts = self._starts.get(request.url, {})
         offsets = [request.offset, *sorted(one for one in starts if request.offset < one < request.end)]
         for offset, end in zip(offsets, [*offsets[1:], sys.maxsize], strict=True):
-            block, tags = _with_tags(start, rest, min(end - offset, _LONGEST_TAGS))
+            block, tags = _with_tags(start, rest, min(end - offset, LONGEST_TAGS))
             if block:
                 self._begin(starts.get(offset), tags)
-            start = b""
+            start, boxes = b"", EventBoxes(self._offset)
+            earlier, self._events = self._events, new_marks()
             while block:
+                for mark in boxes.marks_in(block):
+                    self._add_event(mark, earlier)
                 self._offset, offset = self._offset + len(block), offset + len(block)
                 yield block
                 block = rest.read1(min(BLOCK, end - offset)) if offset < end else b""
+
+    def _add_event(self, mark: ByteMark, earlier: deque[ByteMark]) -> None:
+        """A packager repeats an event in each segment while it lasts, which may be after the next has begun."""
+        event = mark._replace(offset=0)
+        if event not in earlier:
+            self.marks.append(mark)
+        if mark.stamp_s is not None:
+            self._events.append(event)
 
     def _begin(self, clock: datetime | None, tags: bytes) -> None:
         title = id3_title(tags)

@@ -69,6 +69,14 @@ def id3(title=None, artist=None, stamp_s=None):
     return b"ID3\4\0\0" + sized(body) + body
 
 
+def emsg(version, time_s, message, scheme=b"https://aomedia.org/emsg/ID3", timescale=90_000):
+    """In version 0 the time counts from the audio that follows, and in version 1 from the stream's origin."""
+    times = struct.pack(">IQII" if version else ">IIII", timescale, round(time_s * timescale), 0xFFFFFFFF, 1)
+    names = scheme + b"\0value\0"
+    body = bytes([version, 0, 0, 0]) + (times + names if version else names + times) + message
+    return struct.pack(">I4s", 8 + len(body), b"emsg") + body
+
+
 def with_timed_id3(path, audio, tags):
     """An MPEG-TS. `tags` are by their time in the audio."""
     with av.open(str(path), "w") as container:
@@ -86,7 +94,7 @@ def with_timed_id3(path, audio, tags):
 
 
 @contextmanager
-def icy_server(mp3, titles, most_listeners=None):
+def icy_server(mp3, titles, most_listeners=None, protocol=b"HTTP/1.0"):
     """`mp3` is 64 kbit/s, so a block comes each quarter of a second. `titles` are bytes, by their time."""
     interval, listeners = 2000, []
 
@@ -94,11 +102,11 @@ def icy_server(mp3, titles, most_listeners=None):
         def do_GET(self):
             listeners.append(self)
             if most_listeners and len(listeners) > most_listeners:
-                self.wfile.write(b"HTTP/1.0 503 Full\r\n\r\n")
+                self.wfile.write(protocol + b" 503 Full\r\n\r\n")
                 return
             assert self.headers["Icy-MetaData"] == "1"
             with suppress(ConnectionError):
-                self.wfile.write(b"HTTP/1.0 200 OK\r\nicy-name:Test\r\nicy-metaint:2000\r\n\r\n")
+                self.wfile.write(protocol + b" 200 OK\r\nicy-name:Test\r\nicy-metaint:2000\r\n\r\n")
                 for start in range(0, len(mp3), interval):
                     title = titles.get((start + interval) / 8000)
                     block = b"" if title is None else b"StreamTitle='" + title + b"';StreamUrl='';"

@@ -17,10 +17,12 @@ from earwitness_core.errors import InputError
 from earwitness_core.messages import Clip
 from earwitness_core.nats import subjects
 from earwitness_core.nats.bus import connect
+from streamer.media.emsg import EventBoxes
+from streamer.media.notices import ByteMark
 from tests.media.support import ffmpeg, serving, serving_folder
 from tests.scripted.model import scripted_settings
 from tests.sources.rig import needs, new_id, running_site
-from tests.station.support import collecting_programmes, icy_server, id3, running_order, with_timed_id3
+from tests.station.support import collecting_programmes, emsg, icy_server, id3, running_order, with_timed_id3
 from tests.support import COMMAND, write_audio
 from tests.voices.support import FRAUDSTER, GREETING, call, enrol, person
 
@@ -63,8 +65,9 @@ ICY_TITLES = {
 }
 
 
-def test_icy_titles_divide_a_stream(monitor, mp3):
-    with icy_server(mp3, ICY_TITLES) as url:
+@pytest.mark.parametrize("protocol", [b"HTTP/1.0", b"ICY"])
+def test_icy_titles_divide_a_stream(monitor, mp3, protocol):
+    with icy_server(mp3, ICY_TITLES, protocol=protocol) as url:
         result = monitor.scan(url)
     assert_running_order(result.programmes)
     assert [one.programme for one in result.findings] == TITLES[1:3]
@@ -74,6 +77,37 @@ def test_a_server_that_takes_one_listener_is_still_heard(monitor, mp3):
     with icy_server(mp3, ICY_TITLES, most_listeners=1) as url:
         result = monitor.scan(url)
     assert (result.verdict, round(result.duration_s), result.programmes) == ("fake", 32, [])
+
+
+def answering(answer):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with suppress(ConnectionError):
+                self.wfile.write(answer)
+
+    return serving(Handler)
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.aac"])
+def test_shoutcast_1_without_titles_is_heard_from_the_middle_of_a_frame(monitor, tmp_path, name):
+    ffmpeg("-i", write_audio(tmp_path / "a.wav", AUDIO[128_000:256_000]), tmp_path / name)
+    head = b"ICY 200 OK\r\nicy-notice1:<BR>This stream requires Winamp<BR>\r\nicy-name:Test\r\n\r\n"
+    with answering(head + (tmp_path / name).read_bytes()[501:]) as url:
+        result = monitor.scan(url)
+    assert (result.verdict, round(result.duration_s), result.programmes) == ("fake", 8, [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (b"ICY 400 Server Full\r\n\r\n", "the server returned 400"),
+        (b"ICY soon\r\n\r\n", "malformed"),
+        (b"ICY 200 OK\r\n\r\n" + b"<p>Off air</p>" * 99, "not audio"),
+    ],
+)
+def test_shoutcast_1_without_audio_gives_the_cause(monitor, answer, cause):
+    with answering(answer) as url, pytest.raises(InputError, match=cause):
+        monitor.scan(url)
 
 
 @pytest.mark.parametrize("fault", ["falls silent", "sends a broken chunk"])
@@ -118,6 +152,52 @@ async def test_id3_at_the_head_of_segments_divides_packed_audio(monitor, tmp_pat
     async with web_server(tmp_path, 0) as url:
         result = await asyncio.to_thread(monitor.scan, f"{url}/a.m3u8")
     assert_running_order(result.programmes, slack_s=0.04)
+
+
+@pytest.fixture(scope="module")
+def fragments(tmp_path_factory):
+    """An initialisation section, and segments of 5 s, so that titles change within them."""
+    folder = tmp_path_factory.mktemp("cmaf")
+    options = "-ar", 32_000, "-hls_time", 5, "-hls_list_size", 0, "-hls_segment_type", "fmp4"
+    ffmpeg("-i", write_audio(folder / "a.wav", AUDIO), *options, folder / "a.m3u8")
+    return (folder / "init.mp4").read_bytes(), [path.read_bytes() for path in sorted(folder.glob("*.m4s"))]
+
+
+def events(way, start_s):
+    """Those of the segment that begins then."""
+    since_s = 0 if way == "repeated" else start_s
+    due = {at: tag for at, tag in tags().items() if at % 8 == 0 and since_s <= at < start_s + 5}
+    boxes = [emsg(0, at - start_s, tag) if way == "delayed" else emsg(1, at, tag) for at, tag in due.items()]
+    if way == "among others":
+        boxes += [emsg(1, start_s, id3("Cue"), b"urn:scte:scte35:2013:bin"), emsg(1, 0, id3("Never"), timescale=0)]
+        boxes += [emsg(2, start_s, id3("Future")), emsg(1, start_s, b"ID3\4\0\0\x7f\x7fTIT2"), b"\0\0\0\x09emsg\1"]
+    return b"".join(boxes)
+
+
+@pytest.mark.parametrize("way", ["stamped", "delayed", "repeated", "among others", "in ranges"])
+async def test_id3_in_event_boxes_divides_fragmented_mp4(monitor, tmp_path, fragments, way):
+    init, segments = fragments
+    (tmp_path / "init.mp4").write_bytes(init)
+    playlist = '#EXTM3U\n#EXT-X-TARGETDURATION:5\n#EXT-X-MAP:URI="init.mp4"\n'
+    for number, data in enumerate(segments):
+        index_at, in_ranges = data.index(b"sidx") - 4, way == "in ranges"
+        with (tmp_path / (name := "all.m4s" if in_ranges else f"{number}.m4s")).open("ab") as file:
+            size = file.write(data[:index_at] + events(way, 5 * number) + data[index_at:])
+        playlist += "#EXTINF:5,\n" + f"#EXT-X-BYTERANGE:{size}\n" * in_ranges + f"{name}\n"
+    (tmp_path / "a.m3u8").write_text(f"{playlist}#EXT-X-ENDLIST\n")
+    async with web_server(tmp_path, 0) as url:
+        result = await asyncio.to_thread(monitor.scan, f"{url}/a.m3u8")
+    assert_running_order(result.programmes)
+    assert (round(result.duration_s), result.problems) == (32, [])
+
+
+@pytest.mark.parametrize("block", [1, 7, 1 << 16])
+def test_event_boxes_are_found_between_chunks_however_the_bytes_arrive(fragments, block):
+    first = emsg(1, 2, id3("One")) + fragments[1][-1]
+    endless = b"\0\0\0\0mdat" + emsg(1, 9, id3("Audio"))
+    data, boxes = first + emsg(0, 0.5, id3("Two")) + endless, EventBoxes(100)
+    found = [mark for at in range(0, len(data), block) for mark in boxes.marks_in(data[at : at + block])]
+    assert found == [ByteMark(100, "One", stamp_s=2), ByteMark(100 + len(first), "Two", delay_s=0.5)]
 
 
 async def test_feeds_tell_subscribers_of_their_items(nats_url, monitor, mp3, tmp_path):
