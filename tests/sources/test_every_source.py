@@ -44,6 +44,8 @@ RTP = {f"rtp-{codec}": codec for codec in ("pcmu", "pcma", "g722", "opus")}
 FEEDS = {"icecast": "mp3", "hls": "aac", "rtmp": "aac", "udp": "aac", "srt": "aac", "rtsp": "pcma"}
 CODECS = CALLS | RTP | FEEDS | {"whip": "chromium", "folder": "mp3", "mic": "wide"}
 IDS = {name: name for name in CODECS} | {"audiosocket": new_id()}
+ALL_BUT_A_BATCH_S = 27.75
+"""Of the recording's 28 s. A feed's decoder holds its last quarter second until more comes."""
 
 
 async def _encode(folder, spoofed_file):
@@ -100,12 +102,21 @@ async def _ffmpeg_and_icecast(folder, files, nats_url):
             await asyncio.gather(
                 feeds.push(files["mp3"], f"icecast://source:secret@{mount}", 2, *mp3),
                 feeds.push(files["aac"], f"{pushed['rtmp']}/live/key", 3),
-                feeds.push(files["aac"], pushed["srt"], 3),
+                # Unless it lingers, the sender hangs up on what the receiver's latency buffer still holds.
+                feeds.push(files["aac"], f"{pushed['srt']}?linger=5", 3),
                 feeds.push(files["aac"], f"{pushed['udp']}?pkt_size=1316", 3),
                 *map(rtp, RTP),
             )
-            await wait_for(lambda: all(site.heard_s(name) >= 26 for name in [*pulled, *RTP]))
-            await asyncio.sleep(1)
+            await wait_for(lambda: all(_arrived_s(site, name) >= ALL_BUT_A_BATCH_S for name in [*pulled, *RTP]))
+
+
+def _arrived_s(site, stream_id):
+    """With the audio that is not yet in a clip."""
+    positions_s = [site.heard_s(stream_id)]
+    for connection in site.intake.connections:
+        if connection.stream_id == stream_id:
+            connection.leg().locate(positions_s.append)
+    return max(positions_s)
 
 
 async def _in_real_time(folder, files, nats_url, real):
