@@ -14,10 +14,9 @@ _BY_LETTERS = {re.sub(r"\W", "", name).lower(): name for name in _GENERATORS}
 _NAME = "(?P<name>" + "|".join(re.sub(r"\W", "[ _-]?", name) for name in _GENERATORS) + ")"
 _PRODUCT = _NAME + r"(?:\.com|\.ai|\.io|,? inc\.?| ai| studio| music)?(?:[ /_-]?\(?v?\d[\w.+-]{0,20}\)?)?"
 _TOOL = re.compile(_PRODUCT, re.I | re.A)
-_CREDIT = re.compile(
-    rf"(?:^|[.;|] )(?:(?:made|created) (?:with|using)|generated (?:with|using|by)) {_PRODUCT}(?= ?(?:[;,.|(!]|\r?$))",
-    re.I | re.M | re.A,
-)
+# By itself, "made by" may credit a person.
+_MADE = r"(?:(?:made|created) (?:with|using)|generated (?:with|using|by)|made by(?= \w+; created=))"
+_CREDIT = re.compile(rf"(?:^|[.;|] ){_MADE} {_PRODUCT}(?= ?(?:[;,.|(!]|\r?$))", re.I | re.M | re.A)
 _SONG_LINK = re.compile(r"https?://(?:\w+\.)?(?P<name>suno|udio)\.(?:com|ai)/(?:songs?|s)/\S+", re.I | re.A)
 _AIGC_LABEL = re.compile(r"""\bLabel["']? ?: ?["']?(?:[123]|AIGC)\b""", re.I)
 _AIGC_PRODUCER = re.compile(r"""\bContentProducer["']? ?: ?["']([^"']+)""", re.I)
@@ -32,6 +31,8 @@ _XMP_PROPERTY = re.compile(
 _TOOL_FIELDS = ("encoder", "encodedby", "originator", "software", "generator", "tool", "creatortool", "productname")
 _COMMENT_FIELDS = ("comment", "description")
 _LINK_FIELDS = ("woas", "woaf", "purl", "url", "source", "wwwaudiosource", "wwwaudiofile")
+_UDIO_DOWNLOAD = ("artist", "Udio")
+"""Besides the title, this is all that its MP3s say."""
 _LONGEST_TAG = 8192
 
 
@@ -42,6 +43,8 @@ def declaration_in(field: str, value: str) -> Declaration | None:
         generator = generator_named(value) or _generator(_CREDIT.search(value))
     elif is_comment or key in _LINK_FIELDS:
         generator = _generator(_CREDIT.search(value) or _SONG_LINK.fullmatch(value))
+    elif (key, value) == _UDIO_DOWNLOAD:
+        generator = value
     producer = _AIGC_PRODUCER.search(value)
     if generator or _is_flag(key, value):
         return Declaration(kind="tag", field=field, value=value, generator=generator)
