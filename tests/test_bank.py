@@ -10,6 +10,7 @@ import pytest
 from earwitness import Monitor
 from earwitness.adaptation import proposal
 from earwitness.cli.adapt import Target, adapt, undo
+from earwitness.evaluation.adaptation_splits import splits
 from earwitness.stages import Stages
 from earwitness.training.corpus.manifest import read_labelled
 from earwitness_core.audio import to_pcm16
@@ -169,4 +170,18 @@ def test_evaluate_measures_adaptation_and_stores_nothing(settings, tmp_path, mon
     [report] = json_lines(cli("evaluate", tmp_path, "--domain", "speech", "--adaptation", "--json").stdout)
     helped = dict.fromkeys(("exemplars alone", "adapted", "adapted on real only"), 0)
     assert report["eer"]["all"] == {"expert alone": 0.5, "routed": 0.5} | helped
+    assert report["router"] == {"flagged": 0, "error_on_flagged": None, "error_on_others": 0.5}
     assert not settings.bank.dir.exists()
+
+
+def test_a_site_gives_ten_recordings_of_each_label_and_is_measured_on_others():
+    sources = [(f"{label}-{n}", label) for n in range(6) for label in ("real", "fake")]
+    sources += [("both", "real"), ("both", "fake")]
+    entries = [Entry(exemplar_id="e", source=source, label=label) for source, label in sources for _ in range(15)]
+    names, fake = np.array([one.source for one in entries]), np.array([one.label == "fake" for one in entries])
+    found = list(splits(entries))
+    assert not any((one.given & one.measured).any() for one in found)
+    for name, given, measured in found[15:]:
+        assert (given & fake).sum() == (given & ~fake).sum() == 10
+        assert set(names[given & fake]).isdisjoint(names[measured & fake]) == ("other fakes" in name)
+    assert len(found) == 15 + 3 * 60

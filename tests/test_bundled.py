@@ -21,10 +21,6 @@ pytestmark = pytest.mark.bundled
 
 CHECK_GPU = Path(__file__).parents[1] / "scripts" / "check-gpu.py"
 
-misled_by_the_real_samples_comb = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a known miss: the real reading has a comb at 100 Hz, as decoders leave"
-)
-
 
 def test_scan_tells_the_two_samples_apart(bundled_monitor):
     done = cli("scan", REAL_SAMPLE, SYNTHETIC_SAMPLE, "--json")
@@ -36,12 +32,10 @@ def test_scan_tells_the_two_samples_apart(bundled_monitor):
     assert sorted(exemplar["label"] for exemplar in fake["exemplars"]) == ["fake"] * 5 + ["real"] * 5
 
 
-@misled_by_the_real_samples_comb
 def test_the_real_sample_leans_real(bundled_monitor):
     assert bundled_monitor.scan(REAL_SAMPLE).score < 0.5
 
 
-@misled_by_the_real_samples_comb
 def test_the_real_sample_is_called_real(bundled_monitor):
     assert bundled_monitor.scan(REAL_SAMPLE).verdict == "real"
 
@@ -61,12 +55,10 @@ def test_the_demo_confirms_the_spoofed_call_alone(demo_output):
     assert re.findall(r"^([\w-]+): confirmed from", demo_output, re.MULTILINE) == ["spoofed-call"]
 
 
-@misled_by_the_real_samples_comb
 def test_the_demo_raises_no_alert_on_the_real_call(demo_output):
     assert "real-call: no alert" in demo_output
 
 
-@misled_by_the_real_samples_comb
 def test_the_demos_incident_starts_with_the_synthetic_voice(bundled_monitor, demo_output):
     onset_s = float(re.search(r"a synthetic voice from (\d+) s on", demo_output)[1])
     start_s = float(re.search(r"spoofed-call: confirmed from ([\d.]+) s to [\d.]+ s\n", demo_output)[1])

@@ -15,7 +15,7 @@ from earwitness_core.vocabulary import CONTENTS
 from workers.models.combs import CombExpert, CombMeter, Combs
 
 METER = CombMeter(SPACINGS_HZ)
-DECODER_HZ, HUM_HZ = 44_100 / 1024, 60
+DECODER_HZ, HUM_HZ, BUFFER_HZ = 44_100 / 1024, 60, 100
 
 
 def bursts(rng, seconds=1):
@@ -71,6 +71,7 @@ def test_a_constant_has_no_comb(level):
 def test_fitted_priors_tell_a_decoders_comb_from_hum_and_from_none(tmp_path):
     rng = np.random.default_rng(0)
     kinds = [(True, DECODER_HZ), (False, HUM_HZ), (False, None), (False, None), (True, DECODER_HZ), (True, None)] * 20
+    kinds += [(True, BUFFER_HZ)] * 2
 
     def draw(spacing_hz, seconds):
         return with_comb(bursts(rng, seconds), spacing_hz, rng) if spacing_hz else bursts(rng, seconds)
@@ -84,6 +85,8 @@ def test_fitted_priors_tell_a_decoders_comb_from_hum_and_from_none(tmp_path):
     windows = np.stack([draw(spacing_hz, 1) for spacing_hz in (DECODER_HZ, HUM_HZ, None)])
     decoder, hum, plain = CombExpert(combs).llrs(windows)[:, CONTENTS.index("speech")]
     assert decoder > plain + 2 and hum < plain
+    # No real clip here has a sound card's buzz, but real calls do.
+    assert np.exp(combs.priors["speech"].real[SPACINGS_HZ.index(BUFFER_HZ)]) == pytest.approx(0.01, abs=0.002)
 
 
 def test_priors_of_the_wrong_length_are_refused():

@@ -12,6 +12,7 @@ from tests.manifests import scripted_manifest
 from tests.scripted.audio import END_S, ONSET_S, UNFAMILIAR_SPEAKER, over_music, scripted
 from tests.scripted.model import score_of, scripted_settings
 from workers.investigate.components import Component
+from workers.investigate.explanation import about_bar
 from workers.investigate.orchestrator import Direction
 from workers.investigate.planner import Planner, is_overlapped
 from workers.investigate.segmentation import find_components
@@ -53,7 +54,7 @@ def test_each_part_of_a_mixture_gets_its_own_verdict(monitor, fake_speech, fake_
 @pytest.mark.parametrize("speaker", [0, UNFAMILIAR_SPEAKER])
 def test_the_explanation_tells_of_an_unfamiliar_speaker(monitor, speaker):
     explanation = monitor.scan(scripted("speech", 8, True, speaker), 16_000).explanation
-    assert ("unlike the training audio" in explanation) == (speaker == UNFAMILIAR_SPEAKER)
+    assert ("often wrong about audio like this" in explanation) == (speaker == UNFAMILIAR_SPEAKER)
 
 
 def test_the_planner_separates_only_a_voice_over_a_background(monitor, real_voice):
@@ -141,3 +142,23 @@ def test_components_of_one_layer_are_ordered_and_inside_the_audio(monitor, runs)
     for is_voice in (True, False):
         edges = [edge for one in found if one.is_voice == is_voice for edge in (one.start_s, one.end_s)]
         assert [0, *edges, len(heard) / 50] == sorted([0, *edges, len(heard) / 50])
+
+
+@pytest.mark.parametrize(
+    ("times", "said"),
+    [
+        (1.2, "The evidence is just past the bar for confirming it."),
+        (0.9, "The evidence is just short of the bar for confirming it."),
+        (6, "The evidence is 6 times as strong as confirming it needs."),
+        (1e200, "The evidence is over 100 times as strong as confirming it needs."),
+        (1 / 4, "Confirming it would need evidence 4 times as strong."),
+    ],
+)
+def test_the_explanation_says_how_far_from_the_bar_the_evidence_lies(times, said):
+    assert about_bar(3 + np.log(times), 3) == said
+
+
+def test_the_explanation_says_what_was_heard_and_on_what_line(monitor, fake_voice):
+    explanation = monitor.scan(fake_voice, 16_000).explanation
+    for said in ("as strong as confirming it needs", "It is of telephone quality.", "Only speech is heard."):
+        assert said in explanation

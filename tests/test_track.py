@@ -308,3 +308,19 @@ def test_only_what_is_fake_scores_at_the_bar(segments, answer, content, gain):
     for told in (*call.alerts, call.tracker.final_verdict()):
         assert (told.verdict == "fake") == (round(told.score or 0, 2) >= CONFIRMED_SCORE)
         assert told.verdict != "real" or told.score < 0.5
+
+
+def test_three_synthetic_seconds_are_confirmed_anywhere_if_the_manifest_allows():
+    brief = MANIFEST.model_copy(update={"tracking": MANIFEST.tracking.model_copy(update={"words_s": 3})})
+    llrs = [-4] * 200 + [4.5] * 3 + [-4] * 20
+    assert Call().play(llrs).end().verdict != "fake"
+    [incident] = Call(manifest=brief).play(llrs).end().incidents
+    assert (incident.state, incident.start_s, incident.end_s) == ("confirmed", 200, 203)
+
+
+def test_an_answer_that_the_router_doubts_dismisses_nothing():
+    call = Call(delay=99).play([5] * 6 + [-3] * 10)
+    for asked in call.escalations:
+        answer = Investigation(**asked.model_dump(), log_odds=-5, models=[MANIFEST.id], out_of_distribution=True)
+        call.take(call.tracker.on_investigation(answer))
+    assert [incident.state for incident in call.incidents] == ["inconclusive"]

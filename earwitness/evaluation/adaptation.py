@@ -75,7 +75,10 @@ def _systems(
     yield "expert alone", alone
     yield "exemplars alone", measure([_without_opinion(one.entry) for one in chosen], 0 * llrs).votes
     yield "routed", np.where(flagged[split.measured], measured.log_odds(bank.default_weights), alone)
-    for name, own in ("adapted", chosen), ("adapted on real only", [one for one in chosen if one.entry.label == "real"]):
+    for name, own in (
+        ("adapted", chosen),
+        ("adapted on real only", [one for one in chosen if one.entry.label == "real"]),
+    ):
         proposal = propose(bank, content, own, half_weight_s)
         yield name, measure([one.entry for one in own]).log_odds(proposal.weights) if proposal.is_better else alone
 

@@ -12,7 +12,6 @@ from earwitness.parallel import ordered_map, usable_cores
 from earwitness.training.corpus.composer import Composer, Composite
 from earwitness_core.audio import SAMPLE_RATE, seconds
 from earwitness_core.errors import InputError
-from earwitness_core.results import Alert
 
 _WORDS_S = (2.0, 4.0)
 _STREAM_S, _PER_STREAM = 300, 10
@@ -45,8 +44,8 @@ def measure_splices(monitor: Monitor, composer: Composer, each: int) -> SpliceSc
             spans.append((start_s + words.start_s, start_s + words.end_s))
             pieces.append(one.audio)
         result = monitor.scan(np.concatenate(pieces), SAMPLE_RATE)
-        alerts: list[Alert] = [alert for alert in result.incidents if alert.state == "confirmed"]
-        touches = np.array([[one.start_s < end and start < one.end_s for one in alerts] for start, end in spans], bool)
+        found = [finding for finding in result.findings if finding.verdict == "fake"]
+        touches = np.array([[one.start_s < end and start < one.end_s for one in found] for start, end in spans], bool)
         return touches.any(axis=1).tolist(), int((~touches.any(axis=0)).sum()), result.duration_s
 
     def scan_in(size: int, apart_s: float) -> tuple[SpliceFigures, int, float]:

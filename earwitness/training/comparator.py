@@ -18,7 +18,7 @@ from workers.bank.index import ExemplarIndex, Floats, Whiten
 from workers.models.manifest import COMPARATOR_INPUTS, Layer, Manifest, SynthesisEmbedding
 
 _WIDTHS = (COMPARATOR_INPUTS, 24, 24, 2)
-_STEPS, _BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 1200, 128, 0.004, 0.05
+_BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 128, 0.004, 0.05
 _WINDOWS, _QUERIES = 4, 4
 _SOURCES, _EXEMPLARS = (1, 2, 3, 5, 10), (1, 3, 10, 10, 30)
 _LABELS_GIVEN = [(False, True)] * 4 + [(False,)] * 2 + [(True,)]
@@ -86,7 +86,9 @@ class _Sites:
         return [_query(index, self._heard[place]) for place in asked]
 
 
-def fit_comparator(heard: Sequence[Heard], whiten: Whiten, manifest: Manifest, episodes: int) -> list[Layer]:
+def fit_comparator(
+    heard: Sequence[Heard], whiten: Whiten, manifest: Manifest, episodes: int, steps: int = 1200
+) -> list[Layer]:
     """No layers if there are too few sources of speech to learn from, so that exemplars vote by similarity alone."""
     embedding, rng = manifest.synthesis_embedding, np.random.default_rng(0)
     assert embedding is not None
@@ -102,9 +104,9 @@ def fit_comparator(heard: Sequence[Heard], whiten: Whiten, manifest: Manifest, e
     layers[-1][0].zero_()  # so that it starts as the vote by similarity
     parameters = [part.requires_grad_() for layer in layers for part in layer]
     optimiser = torch.optim.AdamW(parameters, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _STEPS)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     shrink = manifest.log_odds(1, _WINDOWS * manifest.hop_s)
-    for rows in torch.randint(len(fake), (_STEPS, _BATCH)):
+    for rows in torch.randint(len(fake), (steps, _BATCH)):
         batch = Neighbourhood(*(cast(np.ndarray, column[rows]) for column in columns))
         votes = cast(torch.Tensor, pulls(cast(Layers, layers), batch)).sum((2, 3))
         log_odds = (llrs_of[rows] + embedding.default_vote * votes).mean(1) * shrink

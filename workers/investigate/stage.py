@@ -1,6 +1,8 @@
 """The investigate stage: lets an orchestrator drive the tools, and decides from what the tools measured."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,11 +18,12 @@ from workers.investigate.excerpt import Excerpt
 from workers.investigate.listener import Listener
 from workers.investigate.orchestrator import Direction, Orchestrator
 from workers.investigate.planner import Planner, follow, is_overlapped, search_turns
-from workers.investigate.tools import Detection, Toolbox, Toolkit
+from workers.investigate.tools import Detection, NoSignalError, Toolbox, Toolkit
 from workers.models.calibration import probability, unconfirmed_score
 from workers.models.outside_expert import OutsideExpert
 
 _DECIDERS, _LEAST_PULL = 3, 0.25
+_LEAST_TRIMMED_S = 0.1
 
 
 class Examined(NamedTuple):
@@ -142,12 +145,15 @@ class Investigator:
         self, deciding: Detection, escalation: Escalation, excerpt: Excerpt, tools: Toolbox, answer: Investigation
     ) -> None:
         span, on_stem = deciding.component, deciding.stem != "mixture"
-        log_odds, answer.stem = deciding.net_log_odds, deciding.stem
         if deciding.log_odds > 0 and not deciding.searched:
             # A flagged stretch has the tracker's coarse edges, so its run may reach into the context.
             searched = span if escalation.reason == "survey" else Component(span.content, 0, tools.duration_s)
             run = tools.locate(searched, on_stem)
-            span = run if run and run.overlap_s(span) else span
+            if run and run.overlap_s(span):
+                if escalation.reason == "suspicious" and span.content == "speech":
+                    deciding = self._undiluted(deciding, run, tools)
+                span = run
+        log_odds, answer.stem = deciding.net_log_odds, deciding.stem
         answer.start_sample, answer.end_sample = excerpt.leg_span(span.start_s, span.end_s)
         neighbours = tools.neighbours(span)
         answer.allowed_voice = self._kit.scorer.bank.allowed_voice(neighbours)
@@ -161,6 +167,19 @@ class Investigator:
         answer.log_odds = log_odds + (answer.opinion.log_odds if answer.opinion else 0.0)
         if escalation.confirm_at is not None and answer.log_odds > 0:
             answer.facts.insert(1, explanation.about_bar(answer.log_odds, escalation.confirm_at))
+
+    def _undiluted(self, flagged: Detection, run: Component, tools: Toolbox) -> Detection:
+        """Screening flags whole clips, so real speech at their edges drags down a few synthetic words."""
+        tracking = self._kit.manifest.tracking
+        if not (tracking.words_s and tracking.shortest_recording_s <= run.duration_s <= tracking.shortest_stretch_s + 1):
+            return flagged
+        if run.overlap_s(flagged.component) > flagged.component.duration_s - _LEAST_TRIMMED_S:
+            return flagged
+        with suppress(NoSignalError):
+            words = tools.detect(run, flagged.stem != "mixture")
+            words = words._replace(allowance=max(0.0, math.log(tracking.words_s / run.duration_s)))
+            return max(flagged, words, key=lambda found: found.net_log_odds)
+        return flagged
 
     @staticmethod
     def _second_opinion(expert: OutsideExpert, deciding: Detection, tools: Toolbox, answer: Investigation) -> float:

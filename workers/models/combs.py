@@ -19,7 +19,7 @@ _SMOOTHED_BINS, _FLOOR = 7, np.float32(1e-9)
 _CELLS_PER_HZ, _LEVEL_CELLS = 2, 64
 _CELL_DEVIATION = np.float32(0.42)
 """Of log(1 + x), where x is exponential with a mean of 1."""
-_BEYOND_DOUBT = 8
+_BEYOND_DOUBT, _DECODER_ODDS = 8, 3
 
 
 class CombPriors(BaseModel):
@@ -93,7 +93,7 @@ class CombExpert:
         strengths = each.sum(axis=0).max(axis=0) / count**0.5
         best = int(strengths.argmax())
         fake, real = self._odds[:, CONTENTS.index(content), best]
-        return self._spacings_hz[best] if strengths[best] >= _BEYOND_DOUBT and fake > real else None
+        return self._spacings_hz[best] if strengths[best] >= _BEYOND_DOUBT and fake > _DECODER_ODDS * real else None
 
 
 def _flattened(audio: Samples) -> Samples:

@@ -72,9 +72,13 @@ def evaluate(
         int | None,
         Option(min=2, max=100_000, metavar="N", help="Compare four systems on N composites of each condition."),
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Of the composites.")] = 0,
+    splices: Annotated[
+        int | None,
+        Option(min=1, max=10_000, metavar="N", help="Scan N splices of each label, as short files and in streams."),
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Of the composites and splices.")] = 0,
     adaptation: Annotated[
-        bool, Option("--adaptation", help="Adapt on a fifth and measure on the rest. Nothing is stored.")
+        bool, Option("--adaptation", help="Adapt on some rows and measure on others. Nothing is stored.")
     ] = False,
     calibration: Annotated[
         bool, Option("--calibration", help="Fit bars to 100 real calls and measure on the rest. Nothing is stored.")
@@ -98,17 +102,19 @@ def evaluate(
     from earwitness.training.corpus.selection import Selection
 
     has_plain_option = channel != Channel.clean or any([onsets, feed, cut, plot, track])
-    if sum([bool(composites), adaptation, calibration, bool(prompt), has_plain_option]) > 1:
+    if sum([bool(composites), bool(splices), adaptation, calibration, bool(prompt), has_plain_option]) > 1:
         raise BadParameter(
-            "--composites, --adaptation, --calibration and --prompt each go alone, "
+            "--composites, --splices, --adaptation, --calibration and --prompt each go alone, "
             "without --channel, --onsets, --feed, --cut, --plot or --track"
         )
     if feed and (onsets or plot):
         raise BadParameter("--feed goes without --onsets and --plot")
-    if leg and (composites or prompt):
-        raise BadParameter("--composites and --prompt take single clips, and so no --leg")
-    if len(model or ()) > 1 and any([composites, adaptation, calibration, prompt, feed, plot]):
-        raise BadParameter("--composites, --adaptation, --calibration, --prompt, --feed and --plot take one --model")
+    if leg and (composites or splices or prompt):
+        raise BadParameter("--composites, --splices and --prompt take single clips, and so no --leg")
+    if len(model or ()) > 1 and any([composites, splices, adaptation, calibration, prompt, feed, plot]):
+        raise BadParameter(
+            "--composites, --splices, --adaptation, --calibration, --prompt, --feed and --plot take one --model"
+        )
     selection = Selection(labelled, audio, split, domain, where=where or ())
     systems = {"": (settings := settings_from(config, orchestrator))}
     if model:
@@ -127,6 +133,8 @@ def evaluate(
         raise Exit(routing_study.run(selection.read()[1], composites, seed, as_json, settings))
     if composites:
         raise Exit(studies.composites(selection.read()[1], composites, seed, as_json, settings))
+    if splices:
+        raise Exit(studies.splices(selection.read()[1], splices, seed, as_json, settings))
     if adaptation:
         raise Exit(studies.adaptation(selection.read()[1], as_json, settings, leg))
     if calibration:
