@@ -42,7 +42,7 @@ def _audio(console: ConsoleState, now: float) -> Iterator[Metric]:
         ("analysed", "that the experts scored", vitals.judged_s),
         ("no_signal", "that held only silence or tones", vitals.no_signal_s),
         ("not_analysed", "that was lost, damaged or skipped", vitals.not_analysed_s),
-        ("out_of_distribution", "that was scored but is unlike the training audio", vitals.unfamiliar_s),
+        ("out_of_distribution", "that was scored but flagged by the router", vitals.unfamiliar_s),
     ):
         yield CounterMetricFamily(f"earwitness_{name}_seconds", f"Audio {meaning}.", total_s)
     yield _gauge("out_of_distribution_ratio", "Its share over console.drift_minutes.", vitals.drift.rate(now))

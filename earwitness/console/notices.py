@@ -57,7 +57,7 @@ def notices(console: ConsoleState, now: float) -> list[Notice]:
         minutes = console.settings.console.drift_minutes
         warnings.append(
             f"{console.vitals.drift.rate(now):.0%} of the last {minutes} minutes' audio is "
-            "unlike what the models were trained on, so scores are less reliable. Run 'earwitness adapt' on "
+            "of a kind that the detector often misjudges, so scores are less reliable. Run 'earwitness adapt' on "
             "recordings from this site."
         )
     return [

@@ -10,7 +10,7 @@ _LEAST_AUDIO_S = 120
 
 
 class Drift:
-    """Whether the site's audio has stayed unlike the training audio for a whole window."""
+    """Whether the site's audio has stayed out of distribution for a whole window."""
 
     def __init__(self, settings: ConsoleSettings) -> None:
         self._settings = settings

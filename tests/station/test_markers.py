@@ -109,6 +109,7 @@ async def test_a_watched_files_markers_from_the_console_are_those_of_scan(nats_u
         await console.call("PUT", f"/api/incidents/{incident['incident_id']}/review", json={"decision": "real"})
         assert "|M:" not in await console.get("/api/markers", stream_id="late")
         assert (await console.call("GET", "/api/markers")).status == 400
+        assert (await console.call("GET", "/api/markers?stream_id=lote")).status == 404
     cli("scan", path, "--markers", tmp_path / "scan.edl")
     assert in_edl(edl, NTSC) == in_edl((tmp_path / "scan.edl").read_text(), NTSC)
     assert (in_xml(xml)[0].to_timecode(NTSC, True), in_xml(xml)[1][0][:2]) == ("23:59:55;10", (209, 240))

@@ -171,9 +171,9 @@ class Investigator:
     def _undiluted(self, flagged: Detection, run: Component, tools: Toolbox) -> Detection:
         """Screening flags whole clips, so real speech at their edges drags down a few synthetic words."""
         tracking = self._kit.manifest.tracking
-        if not (tracking.words_s and tracking.shortest_recording_s <= run.duration_s <= tracking.shortest_stretch_s + 1):
-            return flagged
-        if run.overlap_s(flagged.component) > flagged.component.duration_s - _LEAST_TRIMMED_S:
+        is_brief = tracking.shortest_recording_s <= run.duration_s <= tracking.shortest_stretch_s + 1
+        is_tighter = run.overlap_s(flagged.component) <= flagged.component.duration_s - _LEAST_TRIMMED_S
+        if not (tracking.words_s and is_brief and is_tighter):
             return flagged
         with suppress(NoSignalError):
             words = tools.detect(run, flagged.stem != "mixture")

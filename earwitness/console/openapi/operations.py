@@ -87,7 +87,10 @@ OPERATIONS: dict[str, list[Operation]] = {
     "Programmes": [
         Operation("listProgrammes", "GET /api/programmes", "Programme items, newest first", list[ProgrammeEvent]),
         Operation(
-            "exportMarkers", "GET /api/markers", "A stream's markers, for an editor", ("text/plain", "application/xml")
+            "exportMarkers",
+            "GET /api/markers",
+            "A stream's markers, for an editor. 404 if it is unknown",
+            ("text/plain", "application/xml"),
         ),
     ],
     "Incidents": [

@@ -3,13 +3,24 @@
 import asyncio
 
 from aiohttp import web
+from nats.js import JetStreamContext
+from nats.js.errors import NotFoundError
 
 from earwitness.console.filters import Filters
 from earwitness.console.programmes import MOST_ITEMS, ProgrammeFilters, stored_programmes
 from earwitness.console.stream_markers import MarkerQuery, Told, stream_timeline
-from earwitness.console.web.context import CONSOLE, as_attachment, filters_of, form_of, loaded_console, page
+from earwitness.console.web.context import (
+    CONSOLE,
+    RefusalError,
+    as_attachment,
+    filters_of,
+    form_of,
+    loaded_console,
+    page,
+)
 from earwitness.console.web.listing import listing
 from earwitness.reports.marker_formats import WRITERS
+from earwitness_core.nats import subjects
 
 routes = web.RouteTableDef()
 
@@ -41,8 +52,18 @@ async def _markers(request: web.Request) -> web.Response:
         standing = (row for row in rows if row.state != "dismissed" and row.decision != "real")
         told += [alert for row in standing if (alert := console.history.alert(row.incident_id)) and alert.findings]
         await asyncio.sleep(0)
+    if not told:
+        await _check_known(console.client.jetstream(), query.stream_id)
     writer = WRITERS[query.format]
     text = writer.render(stream_timeline(query, told, console.settings.track.timebase))
     return web.Response(
         text=text, content_type=writer.media_type, headers=as_attachment(query.stream_id + writer.ending)
     )
+
+
+async def _check_known(js: JetStreamContext, stream_id: str) -> None:
+    """A file without markers would pass for a clean programme."""
+    try:
+        await js.get_last_msg(subjects.EVENTS, subjects.events(stream_id))
+    except NotFoundError:
+        raise RefusalError(404, f"no stream {stream_id} is on record") from None
