@@ -57,7 +57,7 @@ class Presence(BaseModel):
     lag_s: float = 0.0
     """Screen and investigate: how long the work now being taken has waited."""
     kept_share: float = 1.0
-    """Screen: the share of live audio that is being analysed. Below 1, the workers are overloaded."""
+    """Screen: the share that is being analysed of live legs that are not suspicious. Below 1 means overload."""
     skipped_s: float = 0.0
     skipped_escalations: int = 0
     has_allowed_voices: bool = False
