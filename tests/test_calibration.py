@@ -78,3 +78,9 @@ def test_logistic_regression_agrees_with_scikit_learn():
     bounded = fit_logistic(design, fake, non_negative=(False, True, False, False))
     without = fit_logistic(design[:, [0, 2, 3]], fake)
     assert bounded.coefficients == pytest.approx(np.insert(without.coefficients, 1, 0))
+
+
+@pytest.mark.parametrize("shift", [-3e-5, 0, 3e-5])
+def test_a_tail_does_not_depend_on_which_way_its_start_is_rounded(shift):
+    peaks = np.array([0.0] * 17 + [1, 2, 4]) + shift
+    assert fit_tail(peaks, np.ones(20)) == Tail(start=1, scale=2)

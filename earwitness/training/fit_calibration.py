@@ -88,8 +88,9 @@ def fit_calibration(
 
 def fit_tail(peaks: Floats, weights: Floats) -> Tail:
     start = _quantile(peaks, 1 - TAIL_SHARE, weights)
-    above = peaks >= min(start, peaks.max())
-    return Tail(start=start, scale=round(max(0.05, float(np.average(peaks[above] - start, weights=weights[above]))), 4))
+    above = peaks > start
+    scale = float(np.average(peaks[above] - start, weights=weights[above])) if above.any() else 0
+    return Tail(start=round(start, 4), scale=round(max(0.05, scale), 4))
 
 
 def higher_tail(tails: Sequence[Tail]) -> Tail:
@@ -153,7 +154,7 @@ def _fit_bars(manifest: Manifest, content: Content, clips: list[Trial], streams:
     if not real_clips or not fake_clips:
         return
     whole = np.array([trial.log_odds for trial in fake_clips])
-    expert.real_below = min(0.0, _quantile(whole, MISSES_ALLOWED, _peaks(fake_clips)[1]))
+    expert.real_below = min(0.0, round(_quantile(whole, MISSES_ALLOWED, _peaks(fake_clips)[1]), 4))
     # No clip is long enough to raise an alert for a song.
     groups = [real_streams] if content in MUSICAL and real_streams else [real_clips, real_streams]
     expert.screening = higher_tail([fit_tail(*_peaks(trials)) for trials in groups if trials])
@@ -169,7 +170,7 @@ def _peaks(trials: Sequence[Trial]) -> tuple[Floats, Floats]:
 
 
 def _quantile(values: Floats, share: float, weights: Floats) -> float:
-    return round(float(np.quantile(values, share, weights=weights, method="inverted_cdf")), 4)
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
 def source_weights(recordings: Sequence[Recording]) -> Floats:
