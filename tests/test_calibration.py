@@ -11,6 +11,7 @@ from earwitness.training.corpus.manifest import Recording
 from earwitness.training.fit_calibration import ScoredRecording, fit_calibration, fit_tail
 from earwitness_core.vocabulary import CONTENTS
 from tests.manifests import scripted_manifest
+from workers.models.calibration import Tail
 from workers.models.experts import WindowScores
 from workers.track.runs import Point, RecentScores
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from rich.progress import Progress
 
 from earwitness import terminal
-from earwitness.benchmark.baseline import Precision, title
+from earwitness.benchmark.baseline import title
 from earwitness.benchmark.capacity import Capacity, find_capacity
 from earwitness.benchmark.screening import SCREENING, Timing, time_screening
 from earwitness.benchmark.trial import BASELINES, Load, LoadTrial, run_trial
@@ -30,10 +30,12 @@ class Benchmark(BaseModel):
     cores: int
     threads: int
     timings: dict[str, Timing]
-    speed_up: dict[Precision, float]
-    """Batched screening's throughput over XLS-R's."""
+    speed_up: float
+    """Batched screening's throughput over XLS-R's in float32."""
+    int8_speed_up: float
     capacity: Capacity | None = None
-    baseline_capacity: dict[Precision, Capacity] = {}
+    baseline_capacity: Capacity | None = None
+    int8_baseline_capacity: Capacity | None = None
 
 
 def hold(load: Load, as_json: bool, settings: Settings) -> int:
@@ -62,10 +64,8 @@ def search(duration_s: float, load: Load | None, as_json: bool, settings: Settin
             cores=usable_cores(),
             threads=settings.screen.threads,
             timings=timings,
-            speed_up={
-                precision: timings[SCREENING].times_real_time / timings[title(precision)].times_real_time
-                for precision in BASELINES.values()
-            },
+            speed_up=timings[SCREENING].times_real_time / timings[title("float32")].times_real_time,
+            int8_speed_up=timings[SCREENING].times_real_time / timings[title("int8")].times_real_time,
         )
 
         def capacity(load: Load, cpu_ms_per_stream: float) -> Capacity:
@@ -77,9 +77,10 @@ def search(duration_s: float, load: Load | None, as_json: bool, settings: Settin
 
         if load:
             result.capacity = capacity(load, timings[SCREENING].cpu_ms_per_audio_s / _SCREENING_SHARE)
-            for layout, precision in BASELINES.items():
-                cost_ms = timings[title(precision)].cpu_ms_per_audio_s
-                result.baseline_capacity[precision] = capacity(load._replace(layout=layout), cost_ms)
+            result.baseline_capacity, result.int8_baseline_capacity = (
+                capacity(load._replace(layout=layout), timings[title(precision)].cpu_ms_per_audio_s)
+                for layout, precision in BASELINES.items()
+            )
     if as_json:
         print(result.model_dump_json())
     else:
@@ -102,11 +103,12 @@ def _show(result: Benchmark, settings: Settings) -> None:
     say(f"{'':<30}{'CPU ms per audio second':>25}{'times real time':>18}", style="bold")
     for name, timing in result.timings.items():
         say(f"{name:<30}{timing.cpu_ms_per_audio_s:>25.2f}{timing.times_real_time:>18.1f}")
-    for precision, speed_up in result.speed_up.items():
-        say(f"Screening has {speed_up:.0f} times the throughput of {title(precision)} (random weights, no overlap).")
-    if not result.capacity:
+    names = title("float32"), title("int8")
+    for name, speed_up in zip(names, (result.speed_up, result.int8_speed_up), strict=True):
+        say(f"Screening has {speed_up:.0f} times the throughput of {name} (random weights, no overlap).")
+    if not (result.capacity and result.baseline_capacity and result.int8_baseline_capacity):
         return
-    baselines = {title(precision): capacity for precision, capacity in result.baseline_capacity.items()}
+    baselines = dict(zip(names, (result.baseline_capacity, result.int8_baseline_capacity), strict=True))
     for name, capacity in {"Earwitness": result.capacity, **baselines}.items():
         say(f"\n{name}", style="bold")
         _show_trial(capacity.best or capacity.trials[-1])
