@@ -19,7 +19,7 @@ _AT_LEAST_ALL_WEIGHTS, _AT_LEAST_THE_UNQUANTISED = 320_000_000, 12_000_000
 
 
 def title(precision: Precision) -> str:
-    return f"XLS-R 300M in {precision}"
+    return "XLS-R 300M" if precision == "float32" else f"XLS-R 300M in {precision}"
 
 
 def open_baseline(precision: Precision, threads: int) -> onnxruntime.InferenceSession:
