@@ -2,7 +2,7 @@
 base: bundled
 members:
   - kind: spectral
-    start: spectral.safetensors
+    start: next.safetensors
     steps: 120000
     batch_size: 48
     learning_rate: 0.0006
