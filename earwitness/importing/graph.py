@@ -1,5 +1,6 @@
 """Puts a model's ONNX graph into the new folder."""
 
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,3 +119,5 @@ def _fixed_length(proto: onnx.ModelProto, name: str) -> int:
 def _save(proto: onnx.ModelProto, path: Path) -> None:
     """The weights lie apart, since a graph's own file holds at most 2 GB."""
     onnx.save(proto, path, save_as_external_data=True, location=WEIGHTS_FILE)
+    for weights in path.parent.glob(WEIGHTS_FILE):  # ONNX makes it private, and a service may run as another user
+        shutil.copymode(path, weights)

@@ -11,6 +11,7 @@ from earwitness.importing.source import Source, find
 from earwitness_core.errors import ModelError
 from tests.importing.support import imported, voice
 from tests.scripted.model import scripted_settings
+from tests.support import write_audio
 from workers.models.imported import GRAPH_FILE
 from workers.models.outside_network import OutsideNetwork
 
@@ -67,19 +68,23 @@ def test_a_classifier_without_its_head_is_refused(tmp_path):
         write_graph(source, find(source), tmp_path)
 
 
-def test_a_fine_tuned_classifier_raises_an_alert(labelled, tmp_path):
+def test_a_classifier_with_a_trained_head_raises_an_alert(tmp_path):
     import torch
 
-    model, extractor = tiny("audio-spectrogram-transformer")
-    model = type(model)(model.config.from_dict(model.config.to_dict() | {"max_length": 192, "initializer_range": 0.02}))
-    extractor.max_length = 192
-    audio = [voice(2, toned=seed % 2, marked=seed % 4 == 1, seed=100 + seed) for seed in range(16)]
-    features, optimiser = extractor(audio, 16_000, "pt"), torch.optim.Adam(model.parameters(), 3e-3)
-    for _ in range(100):
-        optimiser.zero_grad()
-        model(**features, labels=1 - torch.arange(16) % 2).loss.backward()
-        optimiser.step()
+    model, extractor = tiny("wav2vec2")
+    pooled, fake = [], torch.arange(64) % 2
+    hook = model.classifier.register_forward_pre_hook(lambda _, inputs: pooled.append(inputs[0].detach()))
+    audio = [voice(2, marked=bool(label), seed=100 + seed) for seed, label in enumerate(fake)]
+    model(**extractor(audio, sampling_rate=16_000, return_tensors="pt"))
+    hook.remove()
+    design = torch.nn.functional.pad(pooled[0], (0, 1), value=1).double()
+    fitted = torch.linalg.lstsq(design, torch.stack([fake, 1 - fake], 1).double()).solution
+    model.classifier.load_state_dict({"weight": fitted[:-1].T, "bias": fitted[-1]})
     saved(tmp_path / "model", model, extractor)
-    report = imported(tmp_path / "model", labelled, tmp_path / "out", {"window_s": 2})
+    for label in ("real", "fake"):
+        (tmp_path / label).mkdir()
+        for seed in range(20):
+            write_audio(tmp_path / label / f"{seed}.wav", voice(8, marked=label == "fake", seed=seed))
+    report = imported(tmp_path / "model", tmp_path, tmp_path / "out", {"window_s": 2})
     monitor = Monitor(scripted_settings(screen={"model_dir": report.folder}))
-    assert [monitor.scan(voice(12, toned, seed=77), 16_000).verdict for toned in (False, True)] == ["real", "fake"]
+    assert [monitor.scan(voice(12, marked=one, seed=77), 16_000).verdict for one in (False, True)] == ["real", "fake"]

@@ -119,6 +119,11 @@ def test_a_changed_folder_stops_start_up(reports, tmp_path, name, change, cause)
         Monitor(scripted_settings(screen={"model_dir": folder}))
 
 
+def test_a_service_can_read_every_file(reports):
+    folder = reports["screen"].folder
+    assert (folder / "imported.onnx.data").stat().st_mode == (folder / "detector.json").stat().st_mode
+
+
 def test_two_models_cannot_both_confirm(reports, graph):
     declared = {"expert": {"model": str(graph), "input_samples": 32_000, "positive": "real"}}
     with pytest.raises(SettingsError, match="already confirms"):
