@@ -51,7 +51,8 @@ class _KaldiMel(nn.Module):
     def __init__(self, extractor: Any) -> None:
         super().__init__()
         self.frames = extractor.max_length
-        self.mean, self.spread = (extractor.mean, 2 * extractor.std) if extractor.do_normalize else (0, 1)
+        self.mean: float = extractor.mean if extractor.do_normalize else 0
+        self.spread: float = 2 * extractor.std if extractor.do_normalize else 1
         centred = torch.eye(self.FRAME, dtype=torch.float64) - 1 / self.FRAME
         emphasised = centred - self.PRE_EMPHASIS * torch.cat([centred[:, :1], centred[:, :-1]], 1)
         spectra = torch.fft.rfft(emphasised * torch.hann_window(self.FRAME, periodic=False), self.FFT)

@@ -81,7 +81,7 @@ def _hear(recording: Recording, audio: Samples, host: Experts, network: OutsideN
     scores = host.score_recording(audio)
     if scores is None or not (is_speech := scores.foreground == SPEECH).any():
         return None
-    scores, framing = WindowScores(*(column[is_speech] for column in scores)), host.framing  # type: ignore[arg-type]
+    scores, framing = WindowScores(*(column[is_speech] for column in scores)), host.framing
     windows = np.stack(
         [framing.window_to(audio, min(len(audio), (at + 1) * framing.hop_samples)) for at in scores.places]
     )

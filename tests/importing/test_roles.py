@@ -11,7 +11,7 @@ from earwitness import Monitor
 from earwitness.cli.commands.root import app
 from earwitness.stages import Stages
 from earwitness_core.errors import ModelError, SettingsError
-from tests.importing.support import imported, voice, write_labelled
+from tests.importing.support import WINDOW, imported, voice, write_labelled
 from tests.scripted.audio import scripted
 from tests.scripted.model import model_dir, scripted_settings
 from tests.support import cli, json_lines, write_audio
@@ -47,7 +47,7 @@ def test_two_commands_give_a_live_alert(graph, labelled, tmp_path, monkeypatch):
     with call.open("rb") as audio:
         watched = cli("watch", "-", "--json", "--config", tmp_path / "model/settings.yaml", stdin=audio)
     alert = [line for line in json_lines(watched.stdout) if line.get("state") == "confirmed"][-1]
-    assert alert["start_s"] == pytest.approx(8, abs=1)
+    assert (alert["start_s"], alert["end_s"]) == (pytest.approx(8, abs=WINDOW / 16_000), 18)
     assert any(model.startswith("tone-screen-") for model in alert["models"])
 
 
