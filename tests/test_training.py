@@ -120,4 +120,4 @@ def test_xlsr_aasist_trains_and_exports_as_an_outside_expert(corpus, real):
     }
     declared = load_settings(run_recipe(corpus, members=[member]) / "settings.yaml").investigate.expert
     assert (declared.input_samples, declared.positive) == (64_600, "fake")
-    assert np.isfinite(OutsideExpert(declared, 1).log_odds(real[:20_000]))
+    assert np.isfinite(OutsideExpert.declared(declared, 1).log_odds(real[:20_000]))
