@@ -86,5 +86,6 @@ def test_a_classifier_with_a_trained_head_raises_an_alert(tmp_path):
         for seed in range(20):
             write_audio(tmp_path / label / f"{seed}.wav", voice(8, marked=label == "fake", seed=seed))
     report = imported(tmp_path / "model", tmp_path, tmp_path / "out", {"window_s": 2})
-    monitor = Monitor(scripted_settings(screen={"model_dir": report.folder}))
+    # Twenty real recordings put the default budget's bar beyond so small a model.
+    monitor = Monitor(scripted_settings(screen={"model_dir": report.folder}, track={"false_alarm_budget": 0.05}))
     assert [monitor.scan(voice(12, marked=one, seed=77), 16_000).verdict for one in (False, True)] == ["real", "fake"]
