@@ -68,7 +68,7 @@ def test_screening_alone_is_timed_beside_the_baseline():
     [result] = json_lines(cli("bench", "--screening-only", "--duration", 0.1, "--json").stdout)
     costs = {name: timing["cpu_ms_per_audio_s"] for name, timing in result["timings"].items()}
     # One small matrix against 300 million weights: no load on the machine can turn that round.
-    assert (len(costs), max(costs, key=costs.get), result["capacity"]) == (5, "XLS-R 300M in float32", None)
+    assert (len(costs), max(costs, key=costs.get), result["capacity"]) == (5, "XLS-R 300M", None)
     assert result["speed_up"] > result["int8_speed_up"] > 1
 
 
