@@ -37,5 +37,5 @@ def test_a_source_can_be_left_out(tmp_path):
     write_reference(
         tmp_path, [REAL[None]] * 20 + [unit(REAL + FAKE / 9)[None]] * 20, [False] * 20 + [True] * 20, sources
     )
-    flags = [Router(tmp_path, PLAIN).span_out_of_distribution(REAL[None], -np.ones(1), one) for one in ("fake", "real")]
+    flags = [Router(tmp_path, PLAIN).out_of_distribution(REAL[None], -np.ones(1), one)[0] for one in ("fake", "real")]
     assert flags == [False, True]

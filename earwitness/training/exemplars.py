@@ -57,17 +57,24 @@ def _spread(rows: Sequence[Recording], most: int) -> list[Recording]:
 
 
 def _vote_weight(stages: Stages, content: Content, examples: Sequence[Example]) -> float:
-    """The weight with the least loss on out-of-distribution recordings, each judged without its own source."""
+    """The weight with the least loss on out-of-distribution windows, each judged without its own source."""
     index = stages.bank.index([example.entry for example in examples], content)
     rows = [
-        (entry.label == "fake", llrs.mean(), index.vote(embeddings, llrs, without=entry.group).mean(), duration_s)
-        for entry, (llrs, embeddings, duration_s, _) in examples
-        if index and entry.content == content and stages.router.span_out_of_distribution(embeddings, llrs, entry.source)
+        (entry.label == "fake", llr, vote)
+        for entry, scores in examples
+        if index and entry.content == content
+        for llr, vote, is_flagged in zip(
+            scores.llrs,
+            index.vote(scores.embeddings, scores.llrs, without=entry.group),
+            stages.router.out_of_distribution(scores.embeddings, scores.llrs, without=entry.source),
+            strict=True,
+        )
+        if is_flagged
     ]
     if len(rows) < _LEAST_UNFAMILIAR:
         return 0.0
-    fake, llr, votes, durations_s = np.array(rows).T
-    margins = (llr + _VOTE_WEIGHTS[:, None] * votes) * [stages.manifest.log_odds(1, one) for one in durations_s]
+    fake, llr, votes = np.array(rows).T
+    margins = (llr + _VOTE_WEIGHTS[:, None] * votes) * stages.manifest.log_odds(1, stages.manifest.hop_s)
     return float(_VOTE_WEIGHTS[np.logaddexp(0, margins * (1 - 2 * fake)).mean(axis=1).argmin()])
 
 

@@ -246,9 +246,12 @@ class Toolbox:
         return np.stack([one.synthesis_embedding for one in scored]), llrs
 
     def _bundled_voters(self, component: Component) -> list[Voter]:
-        if not (heard := self._as_expert_heard(component)) or not self.out_of_distribution(component):
+        """They vote on its out-of-distribution windows alone."""
+        flagged = np.array([window.scored.out_of_distribution for window in self._in_mixture(component)])
+        if not (flagged.any() and (heard := self._as_expert_heard(component))):
             return []
-        return self._kit.scorer.bank.bundled_voters(*heard, component.content)
+        voters = self._kit.scorer.bank.bundled_voters(heard[0][flagged], heard[1][flagged], component.content)
+        return [Voter(neighbour, pull * float(flagged.mean())) for neighbour, pull in voters]
 
     @property
     def _bar(self) -> float:

@@ -53,11 +53,9 @@ class Router:
             flags |= dissenters.sum(axis=1) >= _DISSENT * _JURORS
         return flags
 
-    def span_out_of_distribution(
-        self, embeddings: Samples, llrs: NDArray[np.float64], without: str | None = None
-    ) -> bool:
+    def span_out_of_distribution(self, embeddings: Samples, llrs: NDArray[np.float64]) -> bool:
         """Of the windows together, which is surer than any one of them."""
-        return bool(self.out_of_distribution(centre(embeddings)[None], llrs.mean(keepdims=True), without)[0])
+        return bool(self.out_of_distribution(_centre(embeddings)[None], llrs.mean(keepdims=True))[0])
 
     def whiten(self, embeddings: Samples) -> Samples:
         """Unit vectors for comparing with exemplars. Raw embeddings vary mostly with the expert's own opinion."""
@@ -71,13 +69,13 @@ class Router:
         return self._reference.mean(axis=0), (axes * scales).astype(np.float32)
 
 
-def centre(embeddings: Samples) -> Samples:
+def _centre(embeddings: Samples) -> Samples:
     return _unit(embeddings.mean(axis=0))
 
 
 def write_reference(model_dir: Path, windows: Sequence[Samples], fake: Sequence[bool], sources: Sequence[str]) -> None:
     """`windows` has the embeddings of each recording. The network must not have been trained on any of them."""
-    stored, names = np.array([centre(one) for one in windows], np.float16), np.array(sources)
+    stored, names = np.array([_centre(one) for one in windows], np.float16), np.array(sources)
     index = _index_of(stored)
     # Recordings of one source are far closer to each other than new audio will be.
     distances = [_search(index, own, names == source)[0] for own, source in zip(windows, sources, strict=True)]
