@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from pydantic import BaseModel
@@ -59,8 +60,8 @@ def _systems(
     stages: Stages, content: Content, examples: Sequence[Example], flagged: metrics.Truth, split: Split
 ) -> Iterator[tuple[str, Floats]]:
     half_weight_s, bank = stages.manifest.half_weight_s, stages.bank
-    chosen = [examples[row] for row in np.flatnonzero(split.given)]
-    pieces = [examples[row].scores for row in np.flatnonzero(split.measured)]
+    chosen = list(compress(examples, split.given))
+    pieces = [scores for _, scores in compress(examples, split.measured)]
     ends = np.cumsum([len(one.llrs) for one in pieces])[:-1]
     embeddings, llrs = np.concatenate([one.embeddings for one in pieces]), np.concatenate([one.llrs for one in pieces])
 

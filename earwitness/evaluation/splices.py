@@ -46,7 +46,7 @@ def measure_splices(monitor: Monitor, composer: Composer, each: int) -> SpliceSc
         result = monitor.scan(np.concatenate(pieces), SAMPLE_RATE)
         found = [finding for finding in result.findings if finding.verdict == "fake"]
         touches = np.array([[one.start_s < end and start < one.end_s for one in found] for start, end in spans], bool)
-        return touches.any(axis=1).tolist(), int((~touches.any(axis=0)).sum()), result.duration_s
+        return [bool(row.any()) for row in touches], int((~touches.any(axis=0)).sum()), result.duration_s
 
     def scan_in(size: int, apart_s: float) -> tuple[SpliceFigures, int, float]:
         starts = range(0, len(splices), size)

@@ -66,7 +66,8 @@ def calibrate_confirmation(settings: Settings, groups: Sequence[Sequence[Recordi
         if len(heard) * TAIL_SHARE < _LEAST_IN_TAIL:
             return None
         peaks, weights = np.array([peak for _, peak in heard]), source_weights([row for row, _ in heard])
-        return fit_tail(peaks, weights) if np.average(np.isfinite(peaks), weights=weights) > TAIL_SHARE else None
+        # The router also escalates audio that leans real. Such answers lie far below the tail, and would flatten it.
+        return fit_tail(peaks, weights) if np.average(peaks > 0, weights=weights) > TAIL_SHARE else None
 
     for content, expert in manifest.experts.items():
         if expert.keeps_budget and content not in MUSICAL:  # a song is confirmed on the evidence that screening had

@@ -70,5 +70,5 @@ def pulls(layers: Layers, found: Neighbourhood) -> np.ndarray:
 
 
 def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
-    odds: np.ndarray = math.e ** log_odds.clip(-30, 30)
-    return odds / (odds + 1)
+    probabilities: np.ndarray = 1 / (1 + math.e ** -log_odds.clip(-30, 30))
+    return probabilities

@@ -45,7 +45,7 @@ class ExemplarIndex:
         rows, similarities = self._search(embedding[None], without)
         found = [
             Neighbour(self.entries[row], round(float(similarity), 3))
-            for row, similarity in zip(rows.flat, similarities.flat, strict=True)
+            for row, similarity in zip(rows.ravel().tolist(), similarities.flat, strict=True)
             if similarity > -np.inf
         ]
         return sorted(found, key=lambda neighbour: -neighbour.similarity)
@@ -61,7 +61,7 @@ class ExemplarIndex:
         middle = self._whiten(embeddings.mean(axis=0))
         return [
             Voter(Neighbour(self.entries[row], round(float(self._points[row] @ middle), 3)), float(totals[row]))
-            for row in np.flatnonzero(totals)
+            for row in np.flatnonzero(totals).tolist()
         ]
 
     def around(

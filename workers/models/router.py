@@ -100,6 +100,7 @@ def _search(
     """The cosine distance of each unit vector, and its jurors' rows, which are -1 where there are too few."""
     options = None
     if left_out is not None:
-        options = faiss.SearchParameters(sel=faiss.IDSelectorNot(faiss.IDSelectorBatch(np.flatnonzero(left_out))))
+        others = faiss.IDSelectorNot(faiss.IDSelectorBatch(np.flatnonzero(left_out)))
+        options = faiss.SearchParameters(sel=others)  # type: ignore[call-arg]
     similarities, rows = index.search(embeddings, _JURORS, params=options)
     return 1 - similarities[:, NEIGHBOURS - 1].clip(-1), rows
